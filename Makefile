@@ -1,0 +1,32 @@
+BUILD ?= build
+INSTALL := scripts/install-packages
+
+.PHONY: all demo test lint bench clean
+
+all:
+	@$(INSTALL) packages/build*.txt
+	@test -e $(BUILD)/build.ninja || meson setup $(BUILD)
+	@ninja -C $(BUILD)
+
+demo: all
+	@scripts/demo $(BUILD)
+
+.PHONY: with-tests
+with-tests:
+	@$(INSTALL) packages/build*.txt packages/test*.txt
+	@test -e $(BUILD)/build.ninja || meson setup $(BUILD)
+	@meson configure $(BUILD) -Dtests=true -Dwerror=true
+	@ninja -C $(BUILD)
+
+test: with-tests
+	@scripts/run-tests $(BUILD)
+
+lint: with-tests
+	@$(INSTALL) packages/lint*.txt
+	@scripts/lint $(BUILD)
+
+bench: with-tests
+	@tests/bench/run $(BUILD) $(BENCH)
+
+clean:
+	rm -rf $(BUILD)

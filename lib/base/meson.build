@@ -1,0 +1,1 @@
+sources += files('error.c', 'io.c', 'text.c', 'units.c')

@@ -1,0 +1,25 @@
+/* What control-flow tracing needs to know of an instruction, on any architecture. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum vt_insn_kind {
+    VT_INSN_PLAIN,
+    VT_INSN_BRANCH, /* conditional, to @target */
+    VT_INSN_JUMP,
+    VT_INSN_CALL,
+    VT_INSN_INDIRECT_JUMP,
+    VT_INSN_INDIRECT_CALL,
+    VT_INSN_RETURN,
+    VT_INSN_SYSCALL,
+    VT_INSN_FAR,  /* any other change of segment or privilege: int, iret, far calls */
+    VT_INSN_TRAP, /* always faults in user mode: ud2, hlt */
+};
+
+struct vt_insn {
+    uint64_t target;
+    uint8_t size;
+    uint8_t kind; /* enum vt_insn_kind */
+};

@@ -1,0 +1,2 @@
+sources += files('x86.c')
+deps += cc.find_library('Zydis')

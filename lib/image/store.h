@@ -1,0 +1,36 @@
+/*
+ * Puts the files that a target maps into its recording, once each. Any thread may call it.
+ *
+ * Adding a file does not wait for it to be compressed: that happens on a thread of the store's.
+ */
+#pragma once
+
+#include "lib/image/image.h"
+#include "lib/recording/writer.h"
+
+struct vt_store;
+
+/* Lives as long as its store. */
+struct vt_stored_file {
+    uint32_t id;
+    struct vt_image *image;
+};
+
+struct vt_store *vt_store_new(struct vt_writer *writer);
+
+/* Writes what is still to come, debug information included, and frees @store. */
+void vt_store_close(struct vt_store *store);
+
+/*
+ * Adds the file that @fd is open on, which the target knows as @path; @fd stays the caller's.
+ * Separate debug files are looked up under the directory @root_fd.
+ */
+const struct vt_stored_file *vt_store_add(struct vt_store *store, int fd, const char *path,
+                                          int root_fd, GError **error);
+
+/* Adds a copy of an image that exists only in memory, such as "[vdso]". */
+const struct vt_stored_file *vt_store_add_bytes(struct vt_store *store, const char *name,
+                                                const void *data, size_t size);
+
+/* Returns once the code and symbols of every file added so far are written. Call before trace. */
+void vt_store_sync(struct vt_store *store);

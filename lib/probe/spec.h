@@ -1,0 +1,22 @@
+/* The `--value` options of one recording. Any thread may resolve them. */
+#pragma once
+
+#include "lib/probe/site.h"
+
+struct vt_specs;
+
+/* @texts ends with NULL. */
+struct vt_specs *vt_specs_parse(char *const *texts, GError **error);
+void vt_specs_free(struct vt_specs *specs);
+
+/* The sites that @specs name in @image, by offset and then kind, one for each pair. */
+GPtrArray *vt_specs_resolve(struct vt_specs *specs, struct vt_image *image);
+
+/* Fails, with the nearest names, if a specification has matched in no image so far. */
+bool vt_specs_all_matched(struct vt_specs *specs, GError **error);
+
+/*
+ * Refuses a specification that cannot be right for the program at @path and the libraries that it
+ * links, without running it. One that names a module of its own is left for that module to load.
+ */
+bool vt_specs_check_program(struct vt_specs *specs, const char *path, GError **error);

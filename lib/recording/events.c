@@ -1,0 +1,37 @@
+#include "lib/recording/events.h"
+
+static uint8_t *put_varint(uint8_t *out, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *out++ = (uint8_t)(value | 0x80);
+    *out++ = (uint8_t)value;
+    return out;
+}
+
+static size_t varint_size(uint64_t value)
+{
+    return (70 - __builtin_clzll(value | 1)) / 7;
+}
+
+void vt_event_put(struct vt_event_writer *writer, enum vt_event_kind kind, uint64_t instruction,
+                  const uint64_t *numbers, size_t count, const void *data, size_t data_size)
+{
+    uint64_t distance = instruction - writer->instruction;
+    size_t body_size = data_size;
+    guint start = writer->bytes->len;
+
+    for (size_t i = 0; i < count; i++)
+        body_size += varint_size(numbers[i]);
+    g_byte_array_set_size(writer->bytes,
+                          start + 1 + varint_size(distance) + varint_size(body_size) + body_size);
+
+    uint8_t *out = writer->bytes->data + start;
+
+    *out++ = kind;
+    out = put_varint(put_varint(out, distance), body_size);
+    for (size_t i = 0; i < count; i++)
+        out = put_varint(out, numbers[i]);
+    if (data_size)
+        memcpy(out, data, data_size);
+    writer->instruction = instruction;
+}

@@ -1,0 +1,3 @@
+project('capture', 'c', license: 'MIT')
+
+capture_dep = declare_dependency(include_directories: include_directories('.'))

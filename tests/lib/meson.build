@@ -1,0 +1,1 @@
+suites += {'lib': {'sources': files('recording.c', 'units.c'), 'dependencies': support_dep}}

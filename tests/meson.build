@@ -1,0 +1,15 @@
+add_languages('cpp', native: false)
+subdir('support')
+
+# Each folder adds to `suites`: a name, and the keyword arguments for its executable. It also adds
+# the programs that its tests run to `test_needs`.
+suites = {}
+test_needs = []
+foreach folder : ['lib', 'decoder', 'exact', 'soft', 'values', 'cli', 'import', 'guest', 'bench']
+  subdir(folder)
+endforeach
+
+foreach name, arguments : suites
+  test(name, executable('test-' + name, kwargs: arguments),
+    args: ['--verbose', '--color=never'], depends: test_needs, timeout: 900)
+endforeach

@@ -23,14 +23,18 @@ void vt_store_close(struct vt_store *store);
 
 /*
  * Adds the file that @fd is open on, which the target knows as @path; @fd stays the caller's.
- * Separate debug files are looked up under the directory @root_fd.
+ * Separate debug files are looked up under the directory @root_fd, unless it is -1, and then here.
  */
 const struct vt_stored_file *vt_store_add(struct vt_store *store, int fd, const char *path,
                                           int root_fd, GError **error);
 
-/* Adds a copy of an image that exists only in memory, such as "[vdso]". */
+/* Adds a copy of an image that exists only in memory, such as "[vdso]" or plain machine code. */
 const struct vt_stored_file *vt_store_add_bytes(struct vt_store *store, const char *name,
                                                 const void *data, size_t size);
+
+/* Adds a file of which only the name, and perhaps the build id, is known. */
+const struct vt_stored_file *vt_store_add_missing(struct vt_store *store, const char *path,
+                                                  const void *build_id, size_t build_id_size);
 
 /* Returns once the code and symbols of every file added so far are written. Call before trace. */
 void vt_store_sync(struct vt_store *store);

@@ -1,0 +1,23 @@
+sources = files('main.c')
+deps = [lib_dep, get_variable('collector_dep', []), get_variable('decoder_dep', []),
+        dependency('json-c', include_type: 'system')]
+
+# Each folder adds the names of its `vt_NAME_command` and `vt_NAME_view` definitions to these lists,
+# whose order is that of --help.
+commands = []
+views = []
+foreach folder : ['base', 'table', 'record', 'report', 'values', 'import', 'doctor']
+  subdir(folder)
+endforeach
+
+registry = configuration_data()
+foreach macro, names : {'VT_COMMANDS(X)': commands, 'VT_VIEWS(X)': views}
+  entries = []
+  foreach name : names
+    entries += 'X(@0@)'.format(name)
+  endforeach
+  registry.set(macro, ' '.join(entries))
+endforeach
+sources += configure_file(output: 'registry.h', configuration: registry)
+
+vtrace = executable('vtrace', sources, dependencies: deps, install: true)

@@ -1,0 +1,1 @@
+sources += files('options.c', 'out.c', 'progress.c')

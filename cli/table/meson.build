@@ -1,0 +1,1 @@
+sources += files('csv.c', 'json.c', 'row.c', 'table.c', 'text.c')

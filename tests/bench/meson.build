@@ -1,0 +1,1 @@
+test_needs += executable('indexer', 'workloads/indexer.cc', cpp_args: ['-O2', '-g'])

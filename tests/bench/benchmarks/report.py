@@ -1,0 +1,40 @@
+"""`report functions`, whole process, against libipt's block decoder on the same trace."""
+import glob
+import shutil
+
+from harness import Failure
+
+
+def libipt_seconds(bench, recording, instructions):
+    bench.output(f"vtrace export pt -i {recording} -o exported")
+    seconds, count = bench.timed_output([bench.program("exact/ptcheck"),
+                                         *glob.glob("exported/*.pt")])
+    shutil.rmtree("exported")
+    if int(count) != instructions:
+        raise Failure(f"{recording}: libipt finds {int(count)} instructions, vtrace {instructions}")
+    return seconds
+
+
+def measure(bench, name):
+    """How many times faster than libipt one thread is, and two threads than one."""
+    recording = bench.recording(name)
+    instructions = bench.rows(f"summary -i {recording}")[0]["instructions"]
+    one, two = bench.compare(*(f"vtrace report functions -i {recording} -j{jobs}"
+                               for jobs in (1, 2)))
+    speed = f"{one:.2f} s, {instructions / one / 1e6:.0f} M instructions/s"
+    ahead = None
+    if not bench.quick:
+        libipt = libipt_seconds(bench, recording, instructions)
+        ahead = libipt / one
+        bench.figure(f"report -j1 {name}", ahead, "x libipt",
+                     f"{speed}; libipt {instructions / libipt / 1e6:.0f} M")
+    bench.figure(f"report -j2 {name}", one / two, "x -j1", f"-j1: {speed}" if bench.quick else "")
+    return ahead, one / two
+
+
+def run(bench):
+    warm = [measure(bench, name) for name in bench.workloads()]
+    bench.mean("report -j1", [ahead for ahead, _ in warm if ahead], "x libipt", at_least=15)
+    bench.mean("report -j2", [scaling for _, scaling in warm], "x -j1", at_least=1.6)
+    for name in bench.workloads(["indexer", "cc1"]):
+        measure(bench, name)

@@ -18,8 +18,16 @@ enum vt_insn_kind {
     VT_INSN_TRAP, /* always faults in user mode: ud2, hlt */
 };
 
+enum vt_insn_flag {
+    VT_INSN_WAYPOINT = 1,       /* no branch, but its trace has an atom for it: isb */
+    VT_INSN_WAITS = 2,          /* the same, on trace units that are set to: wfi, wfe */
+    VT_INSN_WRITES_TRACE = 4,   /* ptwrite */
+    VT_INSN_SWITCHES_STACK = 8, /* loads the stack pointer from memory outside its frame */
+};
+
 struct vt_insn {
     uint64_t target;
     uint8_t size;
-    uint8_t kind; /* enum vt_insn_kind */
+    uint8_t kind;  /* enum vt_insn_kind */
+    uint8_t flags; /* enum vt_insn_flag */
 };

@@ -27,6 +27,7 @@ struct vt_perf_mapping {
     const uint8_t *build_id;
     size_t build_id_size;
     const char *path;
+    uint32_t file; /* the id of its stored file, if the caller knows it */
 };
 
 /*
@@ -64,6 +65,9 @@ void vt_perf_set_pt(struct vt_perf_converter *converter, const struct vt_pt_conf
 void vt_perf_set_etm(struct vt_perf_converter *converter, uint32_t cpu, uint8_t trace_id,
                      const struct vt_etm_config *config);
 
+/* Trace IDs are unique only among the CPUs that share a @sink. At first all share sink 0. */
+void vt_perf_set_sink(struct vt_perf_converter *converter, uint32_t cpu, uint32_t sink);
+
 /* Fills in @config's configr and thread id flags from a cs_etm event's perf_event_attr.config. */
 void vt_etm_config_from_perf(struct vt_etm_config *config, uint64_t attr_config);
 
@@ -90,6 +94,9 @@ void vt_perf_add_thread(struct vt_perf_converter *converter, uint64_t time, uint
                         uint32_t tid, const char *name);
 void vt_perf_add_mapping(struct vt_perf_converter *converter, uint64_t time,
                          struct vt_perf_mapping mapping);
+
+/* From @at.time, @at.cpu runs thread @at.tid, or none if that is 0. */
+void vt_perf_add_switch(struct vt_perf_converter *converter, struct vt_perf_origin at);
 
 /*
  * Call after each pass over all the rings. Records wait for one more pass, and are then applied in

@@ -53,3 +53,12 @@ struct vt_etm_config {
 #define VT_ETM_TID_IN_CONTEXT 1 /* context packets give the thread id as the context ID */
 #define VT_ETM_TID_IN_VMID 2    /* or as the VMID */
 #define VT_ETM_TIMED 4          /* timestamps count the same ticks as the CPU's timer */
+
+/* Bits of TRCCONFIGR. */
+#define VT_ETM_CONFIGR_BROADCAST (1U << 3)
+#define VT_ETM_CONFIGR_CYCLES (1U << 4)
+#define VT_ETM_CONFIGR_CONTEXT (1U << 6)
+#define VT_ETM_CONFIGR_VMID (1U << 7)
+#define VT_ETM_CONFIGR_TIMESTAMPS (1U << 11)
+#define VT_ETM_CONFIGR_RETURN_STACK (1U << 12)
+#define VT_ETM_CONFIGR_VMID_IS_CONTEXT (1U << 15)

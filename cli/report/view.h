@@ -4,10 +4,7 @@
  */
 #pragma once
 
-#include "cli/table/table.h"
-
-/* The opened inputs, and the options that narrow them. */
-struct vt_reading;
+#include "cli/reading/reading.h"
 
 struct vt_view {
     const char *name;

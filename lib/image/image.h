@@ -19,6 +19,7 @@ struct vt_function {
     uint32_t index; /* dense within its image, and in order of entry */
     bool stub;      /* in the PLT */
     bool named;     /* by a symbol, rather than by its address */
+    bool resolver;  /* an IFUNC's, which only returns the address of the real function */
     uint64_t entry;
 };
 
@@ -31,6 +32,10 @@ struct vt_function_part {
 
 /* Opens the regular file at @path. One that is not 64-bit ELF is plain machine code. */
 struct vt_image *vt_image_open(const char *path, GError **error);
+
+/* The same, but first asks the servers in DEBUGINFOD_URLS for DWARF that this machine lacks. */
+struct vt_image *vt_image_open_fetching(const char *path, GError **error);
+
 void vt_image_free(struct vt_image *image);
 VT_DEFINE_AUTO(vt_image, vt_image_free)
 

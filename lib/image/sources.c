@@ -1,0 +1,75 @@
+#include "lib/image/sources.h"
+
+#include <zlib.h>
+
+#include "lib/base/io.h"
+#include "lib/base/units.h"
+#include "lib/image/companions.h"
+#include "lib/image/debug_info.h"
+#include "lib/image/private.h"
+
+#define MAX_SOURCE_SIZE (16 << 20)
+/* Headers are named only in line tables, which are slow to read. Past this, units' files do. */
+#define HEADER_SEARCH_NS (50 * VT_MS)
+
+struct vt_source_record vt_source_checksum(const void *text, size_t size)
+{
+    return (struct vt_source_record){.size = size, .crc = crc32_z(0, text, size)};
+}
+
+static void write_source(const char *path, GHashTable *done, struct vt_writer *writer)
+{
+    if (!path || g_str_has_prefix(path, "/usr/include/") || g_str_has_prefix(path, "/usr/lib/") ||
+        !g_hash_table_add(done, g_strdup(path)))
+        return;
+
+    vt_autofd int fd = vt_open_under(-1, path);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_size > MAX_SOURCE_SIZE)
+        return;
+
+    g_autofree char *text = g_malloc(status.st_size);
+
+    if (vt_read_at(fd, text, status.st_size, 0)) {
+        struct vt_source_record record = vt_source_checksum(text, status.st_size);
+
+        vt_writer_text_record(writer, VT_RECORD_SOURCE, &record, sizeof(record), path);
+    }
+}
+
+/* Takes the lock for one unit at a time, as probes may be waiting for it. */
+static bool list_unit_files(struct vt_image *image, guint index, bool headers, GPtrArray *paths)
+{
+    VT_LOCKED_DWARF(dwarf, image);
+    Dwarf_Files *files;
+    size_t count;
+
+    if (index >= dwarf->units->len)
+        return false;
+
+    Dwarf_Die *unit = dwarf->units->pdata[index];
+
+    g_ptr_array_add(paths, (void *)vt_dwarf_path(dwarf, unit, dwarf_diename(unit)));
+    if (headers && !dwarf_getsrcfiles(unit, &files, &count)) {
+        for (size_t i = 0; i < count; i++)
+            g_ptr_array_add(
+                paths, (void *)vt_dwarf_path(dwarf, unit, dwarf_filesrc(files, i, NULL, NULL)));
+    }
+    return true;
+}
+
+void vt_image_write_sources(struct vt_image *image, GHashTable *done, struct vt_writer *writer)
+{
+    g_autoptr(GPtrArray) paths = g_ptr_array_new();
+    uint64_t deadline = vt_now_ns() + HEADER_SEARCH_NS;
+
+    /* A distribution's sources are not on this machine, and its DWARF is slow to open. */
+    if (!vt_image_has_dwarf(image) ||
+        (image->debug && g_str_has_prefix(image->debug->path, "/usr/")))
+        return;
+    for (guint i = 0; list_unit_files(image, i, vt_now_ns() < deadline, paths);)
+        i++;
+    for (guint i = 0; i < paths->len; i++)
+        write_source(paths->pdata[i], done, writer);
+}

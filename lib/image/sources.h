@@ -1,0 +1,19 @@
+/* Checksums of source files, by which a report can tell that one has changed since. */
+#pragma once
+
+#include "lib/image/image.h"
+#include "lib/recording/writer.h"
+
+#define VT_RECORD_SOURCE 0x280
+
+/* Tail: the path, as vt_image_line() gives it. */
+struct vt_source_record {
+    uint64_t size;
+    uint32_t crc; /* CRC-32 */
+    uint32_t reserved;
+};
+
+struct vt_source_record vt_source_checksum(const void *text, size_t size);
+
+/* Records each source file of @image that exists here and is not yet in the set @done. */
+void vt_image_write_sources(struct vt_image *image, GHashTable *done, struct vt_writer *writer);

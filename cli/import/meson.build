@@ -1,0 +1,2 @@
+sources += files('import.c')
+commands += 'import'

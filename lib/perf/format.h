@@ -35,6 +35,8 @@ struct vt_pt_config {
     uint16_t flags;
 };
 
+#define VT_PT_CONTROL_TSC (1U << 10) /* in @control: the trace has timestamps */
+
 #define VT_PT_KERNEL 1   /* kernel mode was traced too */
 #define VT_PT_FILTERED 2 /* address filters were set */
 

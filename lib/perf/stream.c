@@ -5,12 +5,11 @@
 /* Small enough to spread over cores, and large enough to compress well. */
 #define PIECE_SIZE (256 << 10)
 #define TSC_PACKET_BITS 56
-#define PT_CONTROL_TSC (1 << 10)
 
 static bool is_timed(const struct vt_perf_converter *converter, const struct vt_etm_unit *unit)
 {
     return converter->clock.mult && converter->clock.shift < 64 &&
-           (unit ? unit->config.flags & VT_ETM_TIMED : converter->pt.control & PT_CONTROL_TSC);
+           (unit ? unit->config.flags & VT_ETM_TIMED : converter->pt.control & VT_PT_CONTROL_TSC);
 }
 
 struct vt_perf_stream *vt_perf_stream_new(struct vt_perf_converter *converter, uint32_t cpu,

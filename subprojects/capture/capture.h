@@ -9,8 +9,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define VT_PLAN_MAX_OPERANDS 16
-#define VT_PLAN_MAX_LOADS 4
+#define VT_PLAN_MAX_OPERANDS 24
+#define VT_PLAN_MAX_LOADS 6
 #define VT_PLAN_MAX_BYTES 512
 
 /* In place of a DWARF register number: the operand starts from zero, or from the load bias. */
@@ -19,10 +19,12 @@
 
 /* The operand is text: reading may stop at its NUL, and what follows the NUL is cleared. */
 #define VT_OPERAND_STRING 1
+/* No more is read than the 8-byte length that lies just before the operand in the sample. */
+#define VT_OPERAND_COUNTED 2
 
 /*
- * x = base + offsets[0]. With no loads, the operand is the low @size bytes of x. Otherwise each
- * load but the last does x = *x + offsets[i], and the operand is the @size bytes at x.
+ * x = base + offsets[0]. With no loads, the operand is the low 1, 2, 4 or 8 bytes of x. Otherwise
+ * each load but the last does x = *x + offsets[i], and the operand is the @size bytes at x.
  */
 struct vt_operand {
     uint8_t base;
@@ -56,8 +58,14 @@ vt_capture_operand(const struct vt_operand *operand, struct vt_capture_hooks hoo
         return false;
     x += operand->offsets[0];
     if (!operand->loads) {
-        for (unsigned i = 0; i < sizeof(x) && i < operand->size; i++)
-            out[i] = (uint8_t)(x >> (8 * i));
+        if (operand->size == 8)
+            __builtin_memcpy(out, &x, 8);
+        else if (operand->size == 4)
+            __builtin_memcpy(out, &x, 4);
+        else if (operand->size == 2)
+            __builtin_memcpy(out, &x, 2);
+        else
+            *out = (uint8_t)x;
         return true;
     }
     for (unsigned i = 1; i < VT_PLAN_MAX_LOADS && i < operand->loads; i++) {
@@ -65,7 +73,14 @@ vt_capture_operand(const struct vt_operand *operand, struct vt_capture_hooks hoo
             return false;
         x += operand->offsets[i];
     }
-    return hooks.read_memory(thread, x, out, operand->size, operand->flags & VT_OPERAND_STRING);
+
+    uint64_t size = operand->size;
+
+    if (operand->flags & VT_OPERAND_COUNTED) {
+        __builtin_memcpy(&size, out - sizeof(size), sizeof(size));
+        size = size < operand->size ? size : operand->size;
+    }
+    return !size || hooks.read_memory(thread, x, out, size, operand->flags & VT_OPERAND_STRING);
 }
 
 /*

@@ -4,6 +4,8 @@
 
 /* Small enough to spread over cores, and large enough to compress well. */
 #define PIECE_SIZE (256 << 10)
+/* Past this, any sync point will do. */
+#define LARGEST_PIECE (16 << 20)
 #define TSC_PACKET_BITS 56
 
 static bool is_timed(const struct vt_perf_converter *converter, const struct vt_etm_unit *unit)
@@ -49,6 +51,18 @@ static bool is_pt(const struct vt_perf_stream *stream)
 static size_t find_sync(const struct vt_perf_stream *stream, size_t from)
 {
     return vt_find_sync(stream->record.source, stream->pending->data, stream->pending->len, from);
+}
+
+/* The first place from @from on to end the piece at @start, or the end of what is pending. */
+static size_t find_cut(const struct vt_perf_stream *stream, size_t start, size_t from)
+{
+    const GByteArray *pending = stream->pending;
+    size_t offset = find_sync(stream, from);
+
+    while (!is_pt(stream) && offset < pending->len && offset - start < LARGEST_PIECE &&
+           !vt_a_sync_is_complete(pending->data + offset, pending->len - offset))
+        offset = find_sync(stream, offset + 1);
+    return offset;
 }
 
 static uint64_t ticks_to_ns(const struct vt_stream_record *record, uint64_t ticks)
@@ -209,12 +223,12 @@ void vt_perf_stream_cut(struct vt_perf_stream *stream, uint64_t time_ns)
         return;
     /* Without timestamps, only the ring's records date the trace: keep their parts apart. */
     if (!stream->record.time_mult && stream->dated && time_ns != stream->dated_ns &&
-        (end = find_sync(stream, stream->dated)) < stream->pending->len) {
+        (end = find_cut(stream, 0, stream->dated)) < stream->pending->len) {
         write_limited(stream, 0, end);
         start = end;
     }
     stream->dated_ns = time_ns;
-    while ((end = find_sync(stream, MAX(start + PIECE_SIZE, stream->searched))) <
+    while ((end = find_cut(stream, start, MAX(start + PIECE_SIZE, stream->searched))) <
            stream->pending->len) {
         write_limited(stream, start, end);
         start = end;

@@ -5,6 +5,18 @@
 #define PT_EXTENDED 0x02
 #define PT_TSC 0x19
 
+enum etm_header {
+    ETM_TRACE_INFO = 0x01,
+    ETM_TIMESTAMP = 0x02,
+    ETM_TRACE_ON = 0x04,
+    ETM_CONTEXT = 0x81,
+    ETM_ADDRESS_32_CONTEXT = 0x82,
+    ETM_ADDRESS_64_CONTEXT = 0x85,
+    ETM_TIMESTAMP_MARKER = 0x88,
+    ETM_ADDRESS_32 = 0x9a,
+    ETM_ADDRESS_64 = 0x9d,
+};
+
 static const uint8_t psb[VT_SYNC_SIZE] = {0x02, 0x82, 0x02, 0x82, 0x02, 0x82, 0x02, 0x82,
                                           0x02, 0x82, 0x02, 0x82, 0x02, 0x82, 0x02, 0x82};
 static const uint8_t a_sync[12] = {[11] = 0x80};
@@ -80,4 +92,50 @@ bool vt_psb_timestamp(const uint8_t *data, size_t size, uint64_t *tsc)
             return false;
     *tsc = vt_cursor_uint(&packets, 7);
     return !packets.overrun;
+}
+
+static void skip_timestamp(struct vt_cursor *packets, bool has_cycles)
+{
+    /* Eight bytes of seven bits, and then one of eight. */
+    for (unsigned i = 0; i < 9 && vt_cursor_uint(packets, 1) & 0x80; i++)
+        continue;
+    if (has_cycles)
+        vt_cursor_varint(packets);
+}
+
+/* False if it is none, or if it says that speculative elements are outstanding. */
+static bool skip_trace_info(struct vt_cursor *packets)
+{
+    const unsigned speculation_section = 2;
+
+    if (vt_cursor_uint(packets, 1) != ETM_TRACE_INFO)
+        return false;
+
+    uint64_t sections = vt_cursor_varint(packets);
+
+    for (unsigned i = 0; sections; i++, sections >>= 1)
+        if (sections & 1 && vt_cursor_varint(packets) && i == speculation_section)
+            return false;
+    return true;
+}
+
+bool vt_a_sync_is_complete(const uint8_t *data, size_t size)
+{
+    struct vt_cursor packets = vt_cursor(data, size);
+    bool has_address = false;
+
+    vt_cursor_take(&packets, sizeof(a_sync));
+    if (!skip_trace_info(&packets))
+        return false;
+    for (;;) {
+        unsigned header = vt_cursor_uint(&packets, 1);
+
+        if (header == ETM_ADDRESS_32 || header == ETM_ADDRESS_64)
+            has_address = vt_cursor_take(&packets, header == ETM_ADDRESS_32 ? 4 : 8);
+        else if ((header & ~1U) == ETM_TIMESTAMP)
+            skip_timestamp(&packets, header & 1);
+        else if (header != ETM_TIMESTAMP_MARKER)
+            return header == ETM_TRACE_ON || header == ETM_ADDRESS_32_CONTEXT ||
+                   header == ETM_ADDRESS_64_CONTEXT || (has_address && header == ETM_CONTEXT);
+    }
 }

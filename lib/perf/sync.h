@@ -14,3 +14,9 @@ size_t vt_find_sync(enum vt_source source, const uint8_t *data, size_t size, siz
 
 /* The 56 bits of the TSC packet that goes with the PSB at @data, if it has one. */
 bool vt_psb_timestamp(const uint8_t *data, size_t size, uint64_t *tsc);
+
+/*
+ * Whether the A-sync at @data is followed by an address and a context before any branch, so that
+ * decoding from there loses nothing. A trace unit may also give them only after the next branch.
+ */
+bool vt_a_sync_is_complete(const uint8_t *data, size_t size);

@@ -112,10 +112,12 @@ static void add_function(struct vt_function_table *table, struct vt_function_par
     *function = (struct vt_function){
         .index = table->count,
         .stub = marks[first_mark].kind == VT_MARK_STUB,
+        .local = true,
         .entry = body->start,
     };
     for (guint i = first_mark; i < table->marks->len && marks[i].start == body->start; i++) {
         function->named |= marks[i].name != NULL;
+        function->local &= !marks[i].name || marks[i].local;
         function->resolver |= marks[i].resolver;
     }
     table->details[table->count++].first_mark = first_mark;

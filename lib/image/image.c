@@ -234,3 +234,8 @@ bool vt_image_has_dwarf(struct vt_image *image)
 {
     return vt_image_holds_dwarf(image) || (image->debug && vt_image_holds_dwarf(image->debug));
 }
+
+bool vt_image_has_packaged_dwarf(struct vt_image *image)
+{
+    return image->debug && g_str_has_prefix(image->debug->path, "/usr/");
+}

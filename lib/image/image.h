@@ -19,6 +19,7 @@ struct vt_function {
     uint32_t index; /* dense within its image, and in order of entry */
     bool stub;      /* in the PLT */
     bool named;     /* by a symbol, rather than by its address */
+    bool local;     /* no other file can link to it */
     bool resolver;  /* an IFUNC's, which only returns the address of the real function */
     uint64_t entry;
 };
@@ -105,6 +106,9 @@ size_t vt_name_without_clone(const char *name);
 
 /* Where an exception that unwinds to @return_offset resumes in that frame, or 0 if it passes on. */
 uint64_t vt_image_landing_pad(struct vt_image *image, uint64_t return_offset);
+
+/* Whether its DWARF is from a package of debug symbols, rather than from the user's build. */
+bool vt_image_has_packaged_dwarf(struct vt_image *image);
 
 /* Whether there is DWARF, here or in a separate file. Does not open it. */
 bool vt_image_has_dwarf(struct vt_image *image);

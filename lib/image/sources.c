@@ -65,8 +65,7 @@ void vt_image_write_sources(struct vt_image *image, GHashTable *done, struct vt_
     uint64_t deadline = vt_now_ns() + HEADER_SEARCH_NS;
 
     /* A distribution's sources are not on this machine, and its DWARF is slow to open. */
-    if (!vt_image_has_dwarf(image) ||
-        (image->debug && g_str_has_prefix(image->debug->path, "/usr/")))
+    if (!vt_image_has_dwarf(image) || vt_image_has_packaged_dwarf(image))
         return;
     for (guint i = 0; list_unit_files(image, i, vt_now_ns() < deadline, paths);)
         i++;

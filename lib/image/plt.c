@@ -1,4 +1,5 @@
 /* PLT stubs. Linkers order them as they like, so each is named by the GOT slot that it reads. */
+#include "lib/code/adrp.h"
 #include "lib/image/private.h"
 #include "lib/image/symbols.h"
 
@@ -67,13 +68,9 @@ static uint64_t aarch64_slot(struct vt_cursor code, uint64_t address)
     for (int i = 0; i < 2; i++, address += 4) {
         uint32_t adrp = vt_cursor_uint(&code, 4);
 
-        if ((adrp & 0x9f00001f) != 0x90000010)
-            continue;
-
-        uint32_t low_bits = (adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3);
-        int64_t pages = (int32_t)(low_bits << 11) >> 11;
-
-        return (address & -4096ULL) + pages * 4096 + (vt_cursor_uint(&code, 4) >> 10 & 0xfff) * 8;
+        if ((adrp & 0x9f00001f) == 0x90000010)
+            return vt_aarch64_adrp_page(address, adrp) +
+                   (vt_cursor_uint(&code, 4) >> 10 & 0xfff) * 8;
     }
     return 0;
 }

@@ -141,6 +141,13 @@ static const struct vt_stored_file *store_dump(struct snapshot *snapshot, const 
                                                uint64_t offset, uint64_t length)
 {
     g_autofree char *path = resolve(snapshot, name);
+
+    /* People share snapshots without the code that they may not pass on. */
+    if (!path && errno == ENOENT) {
+        vt_import_notice(snapshot->import, "%s", snapshot->error->message);
+        g_clear_error(&snapshot->error);
+    }
+
     vt_autofd int fd = path ? vt_import_open_regular(path, &snapshot->error) : -1;
     struct stat status;
 
@@ -194,10 +201,11 @@ static void add_dumps(struct snapshot *snapshot, const struct ini *core, uint32_
         uint64_t offset = number_or(snapshot, core, *group, "offset", 0);
         uint64_t length = number_or(snapshot, core, *group, "length", 0);
         char *key = g_strdup_printf("%" PRIx64 " %" PRIx64 " %s", offset, length, name);
-        const struct vt_stored_file *file =
-            g_hash_table_lookup(snapshot->dumps, key) ?: store_dump(snapshot, name, offset, length);
+        void *file = NULL;
 
-        g_hash_table_insert(snapshot->dumps, key, (void *)file);
+        if (!snapshot->error && !g_hash_table_lookup_extended(snapshot->dumps, key, NULL, &file))
+            file = (void *)store_dump(snapshot, name, offset, length);
+        g_hash_table_insert(snapshot->dumps, key, file);
         if (file)
             map_dump(snapshot, pid, file, address);
     }

@@ -1,0 +1,4 @@
+test_needs += custom_target('words', input: 'programs/words.c', output: 'words',
+  command: [find_program('aarch64-linux-gnu-gcc'), '-O2', '-g', '-static', '-Wl,--build-id',
+            '@INPUT@', '-o', '@OUTPUT@'],
+  build_by_default: true)

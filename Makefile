@@ -18,7 +18,12 @@ with-tests:
 	@meson configure $(BUILD) -Dtests=true -Dwerror=true
 	@ninja -C $(BUILD)
 
-test: with-tests
+.PHONY: arm64
+arm64:
+	@$(INSTALL) packages/build*.txt packages/test-import.txt
+	@scripts/build-arm64 $(BUILD)/arm64
+
+test: with-tests $(if $(filter x86_64,$(shell uname -m)),arm64)
 	@scripts/run-tests $(BUILD)
 
 lint: with-tests

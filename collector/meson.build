@@ -1,0 +1,11 @@
+sources = files('attach.c', 'budget.c', 'destination.c', 'launch.c', 'perf_map.c', 'preamble.c',
+                'process.c', 'record.c', 'sources.c', 'supervisor.c')
+deps = [lib_dep]
+
+foreach folder : ['soft', 'perf', 'bpf']
+  subdir(folder)
+endforeach
+
+collector_dep = declare_dependency(
+  link_with: static_library('collector', sources, dependencies: deps),
+  dependencies: deps)

@@ -16,6 +16,32 @@ struct vt_mapping {
     char *path; /* "" if anonymous */
 };
 
+/* /proc/@pid/@name, opened close-on-exec; and read whole, or NULL. @size may be NULL. */
+int vt_process_open(pid_t pid, const char *name, int flags);
+char *vt_process_file(pid_t pid, const char *name, gsize *size);
+
+/* Reads all @size bytes at @address, or fails. */
+bool vt_process_read(pid_t pid, uint64_t address, void *out, size_t size);
+
+/* The fields of its status file, from name to text. Empty if it is gone. */
+GHashTable *vt_process_status(pid_t pid);
+
+/* The last number in such a field, or 0. */
+long vt_status_number(GHashTable *status, const char *name);
+
+/* As ps shows it: 'R', 'S'..., and 'X' if it is gone. */
+char vt_process_state(pid_t tid);
+
+/* The system call that the thread is blocked in, or -1. */
+long vt_process_syscall(pid_t tid);
+
+/* The CPU time of a whole process, and of one thread as of its last pause. */
+uint64_t vt_process_cpu_ns(pid_t pid);
+uint64_t vt_process_thread_cpu_ns(pid_t tid);
+
+/* The pid_t of each child. */
+GArray *vt_process_children(pid_t pid);
+
 /* The struct vt_mapping of @pid, by address. */
 GArray *vt_process_mappings(pid_t pid, GError **error);
 

@@ -1,30 +1,34 @@
-/* One recording in progress: what the user asked for, and what every source shares. */
+/*
+ * One recording in progress, and what all its sources share.
+ *
+ * It runs in a supervisor process, apart from the `vtrace record` that the user sees: killing that
+ * one only ends the recording in good order.
+ */
 #pragma once
 
-#include <sys/types.h>
-
+#include "collector/options.h"
 #include "lib/image/store.h"
-#include "lib/probe/spec.h"
-
-struct vt_record_options {
-    double budget_percent; /* 0 for a full trace */
-    uint64_t last_size;    /* the flight recorder's, or 0 */
-    char **filters;        /* modules and functions, or NULL */
-    struct vt_specs *values; /* or NULL */
-    uint32_t value_period;   /* 0 to adapt */
-    bool default_values;
-};
 
 struct vt_session {
     const struct vt_record_options *options;
     pid_t pid;
-    bool launched;
+    bool launched;          /* the target has yet to make its exec */
+    const char *executable; /* what it will run */
     struct vt_writer *writer;
     struct vt_store *store;
+
+    /* Set by a source that has to stay with the target after the recording is closed. */
+    void (*linger)(void *data);
+    void *linger_data;
 };
 
-/* Tells the user something that does not stop the recording. Any thread may call these two. */
+/* Tells the user something that does not stop the recording. Any thread may call these. */
 void vt_session_notice(struct vt_session *session, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Ends the recording early. Takes over @error, which says why. */
 void vt_session_abort(struct vt_session *session, GError *error);
+
+/* A thread of the target has died of a fault. */
+void vt_session_crashed(struct vt_session *session);
+
+bool vt_signal_is_crash(int signal);

@@ -1,0 +1,2 @@
+sources += files('arguments.c', 'record.c')
+commands += 'record'

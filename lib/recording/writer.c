@@ -32,6 +32,7 @@ struct vt_writer {
     struct compressor *batch_compressor;
     GByteArray *batch;
     struct vt_writer_totals totals;
+    GHashTable *tids;
     GError *error;
 };
 
@@ -137,6 +138,7 @@ struct vt_writer *vt_writer_new(int fd, uint64_t max_size, vt_writer_failed_fn *
     g_mutex_init(&writer->lock);
     writer->batch_compressor = compressor_new();
     writer->batch = g_byte_array_new();
+    writer->tids = g_hash_table_new(NULL, NULL);
     append(writer, &header, sizeof(header), 0);
     return writer;
 }
@@ -154,6 +156,7 @@ bool vt_writer_close(struct vt_writer *writer, GError **error)
     g_async_queue_unref(writer->compressors);
     compressor_free(writer->batch_compressor);
     g_byte_array_unref(writer->batch);
+    g_hash_table_unref(writer->tids);
     g_mutex_clear(&writer->lock);
     g_free(writer);
     return whole;
@@ -171,6 +174,9 @@ void vt_writer_record(struct vt_writer *writer, unsigned kind, const void *fixed
 
     vt_record_put(writer->batch, kind, fixed, fixed_size, tail, tail_size);
     writer->totals.gaps += kind == VT_RECORD_GAP;
+    if (kind == VT_RECORD_THREAD)
+        writer->totals.threads += g_hash_table_add(
+            writer->tids, GUINT_TO_POINTER(((const struct vt_thread_record *)fixed)->tid));
     if (writer->batch->len >= BATCH_SIZE)
         flush_batch(writer);
 }
@@ -192,7 +198,6 @@ static void count_chunk(struct vt_writer_totals *totals, const struct vt_chunk_h
 {
     if (header->kind == VT_CHUNK_TRACE) {
         totals->instructions += header->count;
-        totals->trace_chunks++;
         totals->last_trace_ns = MAX(totals->last_trace_ns, header->end_ns);
     } else if (header->kind == VT_CHUNK_EVENTS || header->kind == VT_CHUNK_HITS) {
         totals->samples += header->count;

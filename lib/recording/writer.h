@@ -44,7 +44,7 @@ struct vt_writer_totals {
     uint64_t instructions; /* as far as the chunks' headers tell */
     uint64_t samples;
     uint64_t gaps;
-    uint64_t trace_chunks;
+    uint64_t threads;
     uint64_t last_trace_ns;
 };
 

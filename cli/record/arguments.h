@@ -1,0 +1,13 @@
+/* The command line of `vtrace record`. */
+#pragma once
+
+#include "collector/options.h"
+
+struct vt_record_arguments {
+    struct vt_record_options options;
+    bool strict;
+};
+
+/* What it stores lives as long as the process. */
+bool vt_record_arguments_parse(struct vt_record_arguments *arguments, int argc, char **argv,
+                               GError **error);

@@ -1,0 +1,30 @@
+/* What the user asked `vtrace record` for. Zero means that an option was not given. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/probe/spec.h"
+
+struct vt_record_options {
+    char **command; /* or NULL, to attach to @pid */
+    pid_t pid;
+    const char *output;
+    uint64_t max_size;
+
+    bool any_source;
+    enum vt_source source;
+    double budget_percent; /* 0 for a full trace */
+    char **filters;        /* modules and functions */
+    uint64_t delay_ns;
+    uint64_t duration_ns;
+
+    uint64_t last_size; /* the flight recorder's */
+
+    struct vt_specs *values;
+    uint32_t value_period; /* 0 to adapt */
+    bool default_values;
+
+    /* Both may be called from any thread, and from the supervisor's process. */
+    void (*say)(const char *message);
+    void (*progress)(const struct vt_writer_totals *totals); /* NULL totals: none for now */
+};

@@ -1,0 +1,67 @@
+#include "collector/preamble.h"
+
+#include <sys/mman.h>
+
+#include "collector/process.h"
+#include "lib/base/units.h"
+
+bool vt_preamble_check_values(struct vt_session *session, GError **error)
+{
+    struct vt_specs *specs = session->options->values;
+
+    if (!specs)
+        return true;
+
+    g_autoptr(GArray) mappings = vt_process_mappings(session->pid, error);
+
+    for (guint i = 0; mappings && i < mappings->len; i++) {
+        const struct vt_mapping *mapping = &g_array_index(mappings, struct vt_mapping, i);
+        const struct vt_stored_file *file =
+            mapping->protection & PROT_EXEC && !mapping->shared
+                ? vt_process_store_mapping(session->pid, mapping, session->store)
+                : NULL;
+
+        if (file)
+            g_ptr_array_unref(vt_specs_resolve(specs, file->image));
+    }
+    return mappings && vt_specs_matched_if_loaded(specs, error);
+}
+
+static char *command_line(const struct vt_session *session)
+{
+    gsize size = 0;
+
+    if (session->options->command)
+        return g_strjoinv(" ", session->options->command);
+
+    char *line = vt_process_file(session->pid, "cmdline", &size);
+
+    for (gsize i = 0; i + 1 < size; i++)
+        line[i] = line[i] ? line[i] : ' ';
+    return line ? g_strchomp(line) : g_strdup("");
+}
+
+static char *cpu_name(void)
+{
+    g_autofree char *text = NULL;
+    const char *field =
+        g_file_get_contents("/proc/cpuinfo", &text, NULL, NULL) ? strstr(text, "model name") : NULL;
+    const char *name = field ? field + strcspn(field, ":") + 1 : "";
+
+    return g_strstrip(g_strndup(name, strcspn(name, "\n")));
+}
+
+void vt_preamble_write(struct vt_session *session, enum vt_source source, uint64_t start_ns)
+{
+    struct vt_start_record start = {start_ns, g_get_real_time() * VT_US - (vt_now_ns() - start_ns),
+                                    source, session->pid};
+    g_autofree char *command = command_line(session);
+    g_autofree char *cpu = cpu_name();
+
+    vt_writer_record(session->writer, VT_RECORD_START, &start, sizeof(start), NULL, 0);
+    vt_writer_property(session->writer, "command", command);
+    vt_writer_property(session->writer, "cpu", cpu);
+    vt_writer_property(session->writer, "host", g_get_host_name());
+    vt_writer_property(session->writer, "version", VT_VERSION);
+    vt_writer_flush(session->writer);
+}

@@ -1,0 +1,319 @@
+#include "collector/soft/asm.h"
+
+#include <glib.h>
+
+enum {
+    GS = 0x65,
+    REX = 0x40,
+    REX_W = 0x48,
+    REX_R = 0x04,
+    REX_B = 0x01,
+    ESCAPE = 0x0f,
+
+    OP_ADD_AL = 0x04,
+    OP_CMP_STORE = 0x39,
+    OP_PUSH = 0x50,
+    OP_POP = 0x58,
+    OP_PUSH_IMM32 = 0x68,
+    OP_JCC_SHORT = 0x70,
+    OP_GROUP1_BYTE = 0x80,
+    OP_GROUP1 = 0x81,
+    OP_MOV_STORE = 0x89,
+    OP_MOV_LOAD = 0x8b,
+    OP_LEA = 0x8d,
+    OP_POP_MEMORY = 0x8f,
+    OP_SAHF = 0x9e,
+    OP_LAHF = 0x9f,
+    OP_MOV_IMM = 0xb8,
+    OP_RET = 0xc3,
+    OP_MOV_IMM_MEMORY = 0xc7,
+    OP_INT3 = 0xcc,
+    OP_JRCXZ = 0xe3,
+    OP_CALL = 0xe8,
+    OP_JMP = 0xe9,
+    OP_JMP_SHORT = 0xeb,
+    OP_GROUP5 = 0xff,
+    OP2_JCC = 0x80,
+    OP2_SETO = 0x90,
+    OP2_MOVZX_WORD = 0xb7,
+    OP2_BSWAP = 0xc8,
+    GROUP1_CMP = 7,
+    GROUP5_JMP = 4,
+
+    MOD_DISP8 = 1,
+    MOD_DISP32 = 2,
+    MOD_REGISTER = 3,
+    RM_SIB = 4,
+    SIB_NO_INDEX = 4,
+    SIB_NO_BASE = 5,
+};
+
+void vt_asm_bytes(struct vt_asm *a, const void *bytes, size_t size)
+{
+    memcpy(a->base + a->at, bytes, size);
+    a->at += size;
+}
+
+void vt_asm_number(struct vt_asm *a, uint64_t value, size_t size)
+{
+    memcpy(a->base + a->at, &value, sizeof(value));
+    a->at += size;
+}
+
+#define PUT(a, ...)                                                                                \
+    vt_asm_bytes(a, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+
+/* ModRM, and SIB too, which has the same shape. */
+static uint8_t fields(unsigned mod, unsigned reg, unsigned rm)
+{
+    return mod << 6 | (reg & 7) << 3 | (rm & 7);
+}
+
+static void absolute_operand(struct vt_asm *a, unsigned reg, uint32_t offset)
+{
+    PUT(a, fields(0, reg, RM_SIB), fields(0, SIB_NO_INDEX, SIB_NO_BASE));
+    vt_asm_number(a, offset, 4);
+}
+
+static void indexed_operand(struct vt_asm *a, unsigned reg, int32_t offset)
+{
+    PUT(a, fields(0, reg, RM_SIB), fields(3, VT_CX, SIB_NO_BASE));
+    vt_asm_number(a, offset, 4);
+}
+
+static void based_operand(struct vt_asm *a, unsigned reg, enum vt_reg base, int32_t offset)
+{
+    unsigned mod = !offset ? 0 : offset == (int8_t)offset ? MOD_DISP8 : MOD_DISP32;
+
+    PUT(a, fields(mod, reg, base));
+    if (base == VT_SP)
+        PUT(a, fields(0, SIB_NO_INDEX, VT_SP));
+    vt_asm_number(a, offset, mod == MOD_DISP32 ? 4 : mod);
+}
+
+void vt_asm_to_area(struct vt_asm *a, uint32_t offset, unsigned reg)
+{
+    PUT(a, GS, REX_W | (reg >> 3) * REX_R, OP_MOV_STORE);
+    absolute_operand(a, reg, offset);
+}
+
+void vt_asm_from_area(struct vt_asm *a, unsigned reg, uint32_t offset)
+{
+    PUT(a, GS, REX_W | (reg >> 3) * REX_R, OP_MOV_LOAD);
+    absolute_operand(a, reg, offset);
+}
+
+void vt_asm_ecx_to_area(struct vt_asm *a, uint32_t offset)
+{
+    PUT(a, GS, OP_MOV_STORE);
+    absolute_operand(a, VT_CX, offset);
+}
+
+void vt_asm_ecx_from_area(struct vt_asm *a, uint32_t offset)
+{
+    PUT(a, GS, OP_MOV_LOAD);
+    absolute_operand(a, VT_CX, offset);
+}
+
+void vt_asm_load_indexed(struct vt_asm *a, int32_t offset)
+{
+    PUT(a, GS, REX_W, OP_MOV_LOAD);
+    indexed_operand(a, VT_CX, offset);
+}
+
+void vt_asm_pop_indexed(struct vt_asm *a, int32_t offset)
+{
+    PUT(a, GS, OP_POP_MEMORY);
+    indexed_operand(a, 0, offset);
+}
+
+void vt_asm_jump_indexed(struct vt_asm *a, int32_t offset)
+{
+    PUT(a, GS, OP_GROUP5);
+    indexed_operand(a, GROUP5_JMP, offset);
+}
+
+void vt_asm_set(struct vt_asm *a, unsigned reg, uint64_t value)
+{
+    bool wide = value > UINT32_MAX;
+
+    if (wide || reg > 7)
+        PUT(a, (wide ? REX_W : REX) | (reg >> 3) * REX_B);
+    PUT(a, OP_MOV_IMM | (reg & 7));
+    vt_asm_number(a, value, wide ? 8 : 4);
+}
+
+void vt_asm_add(struct vt_asm *a, enum vt_reg reg, int32_t value)
+{
+    PUT(a, REX_W, OP_LEA);
+    based_operand(a, reg, reg, value);
+}
+
+void vt_asm_low_half(struct vt_asm *a, enum vt_reg reg)
+{
+    PUT(a, ESCAPE, OP2_MOVZX_WORD, fields(MOD_REGISTER, VT_CX, reg));
+}
+
+void vt_asm_low_half_of_area(struct vt_asm *a, uint32_t offset)
+{
+    PUT(a, GS, ESCAPE, OP2_MOVZX_WORD);
+    absolute_operand(a, VT_CX, offset);
+}
+
+void vt_asm_load(struct vt_asm *a, enum vt_reg reg)
+{
+    PUT(a, REX_W, OP_MOV_LOAD);
+    based_operand(a, VT_CX, reg, 0);
+}
+
+void vt_asm_store_word(struct vt_asm *a, uint32_t value)
+{
+    PUT(a, OP_MOV_IMM_MEMORY);
+    based_operand(a, 0, VT_CX, 0);
+    vt_asm_number(a, value, 4);
+}
+
+/* lea adds only 32 bits, so the upper half is swapped down once the lower is zero. */
+void vt_asm_zero_if_equal(struct vt_asm *a, uint64_t address)
+{
+    int32_t low = (int32_t)(0 - (uint32_t)address);
+    int64_t high = (int64_t)GUINT64_SWAP_LE_BE(address + low);
+
+    vt_asm_add(a, VT_CX, low);
+    if (high)
+        PUT(a, REX_W, ESCAPE, OP2_BSWAP | VT_CX);
+    while (high) {
+        int64_t step = MAX(-high, INT32_MIN);
+
+        vt_asm_add(a, VT_CX, (int32_t)step);
+        high += step;
+    }
+}
+
+void vt_asm_push_rcx(struct vt_asm *a)
+{
+    PUT(a, OP_PUSH | VT_CX);
+}
+
+void vt_asm_pop_rcx(struct vt_asm *a)
+{
+    PUT(a, OP_POP | VT_CX);
+}
+
+void vt_asm_push_value(struct vt_asm *a, uint64_t value)
+{
+    if (vt_fits_32((int64_t)value)) {
+        PUT(a, OP_PUSH_IMM32);
+        vt_asm_number(a, value, 4);
+    } else {
+        vt_asm_set(a, VT_CX, value);
+        vt_asm_push_rcx(a);
+    }
+}
+
+void vt_asm_ret(struct vt_asm *a)
+{
+    PUT(a, OP_RET);
+}
+
+void vt_asm_flags_to_ax(struct vt_asm *a)
+{
+    PUT(a, OP_LAHF, ESCAPE, OP2_SETO, fields(MOD_REGISTER, 0, VT_AX));
+}
+
+/* Adding 127 to AL overflows just if seto made it 1. */
+void vt_asm_flags_from_ax(struct vt_asm *a)
+{
+    PUT(a, OP_ADD_AL, INT8_MAX, OP_SAHF);
+}
+
+void vt_asm_compare(struct vt_asm *a, int32_t offset, const uint8_t *bytes, size_t size)
+{
+    uint64_t value = 0;
+
+    memcpy(&value, bytes, size);
+    if (size == sizeof(value)) {
+        vt_asm_set(a, VT_AX, value);
+        PUT(a, REX_W, OP_CMP_STORE);
+        based_operand(a, VT_AX, VT_CX, offset);
+    } else {
+        PUT(a, size == 1 ? OP_GROUP1_BYTE : OP_GROUP1);
+        based_operand(a, GROUP1_CMP, VT_CX, offset);
+        vt_asm_number(a, value, size);
+    }
+}
+
+static uint32_t displacement_to(struct vt_asm *a, int64_t to)
+{
+    vt_asm_number(a, to - (a->at + 4), 4);
+    return a->at - 4;
+}
+
+uint32_t vt_asm_jump(struct vt_asm *a, int64_t to)
+{
+    PUT(a, OP_JMP);
+    return displacement_to(a, to);
+}
+
+uint32_t vt_asm_call(struct vt_asm *a, int64_t to)
+{
+    PUT(a, OP_CALL);
+    return displacement_to(a, to);
+}
+
+uint32_t vt_asm_branch(struct vt_asm *a, unsigned condition, int64_t to)
+{
+    PUT(a, ESCAPE, OP2_JCC | condition);
+    return displacement_to(a, to);
+}
+
+void vt_asm_link(struct vt_asm *a, uint32_t displacement, int64_t to)
+{
+    typedef volatile int32_t unaligned __attribute__((aligned(1), may_alias));
+
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    *(unaligned *)(a->base + displacement) = (int32_t)(to - (displacement + 4));
+}
+
+void vt_asm_align_link(struct vt_asm *a)
+{
+    static const uint32_t nops[] = {0, 0x90, 0x9066, 0x001f0f};
+    unsigned size = (3 - a->at) & 3;
+
+    vt_asm_number(a, nops[size], size);
+}
+
+void vt_asm_align(struct vt_asm *a, uint32_t size)
+{
+    while (a->at % size)
+        PUT(a, OP_INT3);
+}
+
+static uint32_t short_branch(struct vt_asm *a, uint8_t opcode)
+{
+    PUT(a, opcode, 0);
+    return a->at - 1;
+}
+
+uint32_t vt_asm_short_jump(struct vt_asm *a)
+{
+    return short_branch(a, OP_JMP_SHORT);
+}
+
+uint32_t vt_asm_short_branch(struct vt_asm *a, unsigned condition)
+{
+    return short_branch(a, OP_JCC_SHORT | condition);
+}
+
+uint32_t vt_asm_jrcxz(struct vt_asm *a)
+{
+    return short_branch(a, OP_JRCXZ);
+}
+
+void vt_asm_link_short(struct vt_asm *a, uint32_t displacement, uint32_t to)
+{
+    int32_t distance = (int32_t)(to - (displacement + 1));
+
+    g_assert(distance == (int8_t)distance);
+    ((volatile int8_t *)a->base)[displacement] = (int8_t)distance;
+}

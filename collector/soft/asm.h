@@ -1,0 +1,100 @@
+/* The few x86-64 instructions that the translator writes. None of them changes the flags, unless it
+ * says so. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Registers by their encoding. */
+enum vt_reg {
+    VT_AX,
+    VT_CX,
+    VT_DX,
+    VT_BX,
+    VT_SP,
+    VT_BP,
+    VT_SI,
+    VT_DI
+};
+
+#define VT_CONDITION_NOT_EQUAL 5
+
+/* Writes at @base + @at. Places in the code are offsets from @base, which the target sees at
+ * @address. */
+struct vt_asm {
+    uint8_t *base;
+    uint64_t address;
+    uint32_t at;
+};
+
+void vt_asm_bytes(struct vt_asm *a, const void *bytes, size_t size);
+void vt_asm_number(struct vt_asm *a, uint64_t value, size_t size);
+
+/* mov gs:[offset], reg and the reverse, of 64 bits. */
+void vt_asm_to_area(struct vt_asm *a, uint32_t offset, unsigned reg);
+void vt_asm_from_area(struct vt_asm *a, unsigned reg, uint32_t offset);
+/* The same for ECX. */
+void vt_asm_ecx_to_area(struct vt_asm *a, uint32_t offset);
+void vt_asm_ecx_from_area(struct vt_asm *a, uint32_t offset);
+
+/* With the operand gs:[rcx * 8 + offset]. */
+void vt_asm_load_indexed(struct vt_asm *a, int32_t offset);
+void vt_asm_pop_indexed(struct vt_asm *a, int32_t offset);
+void vt_asm_jump_indexed(struct vt_asm *a, int32_t offset);
+
+void vt_asm_set(struct vt_asm *a, unsigned reg, uint64_t value);
+/* reg += value, by lea. */
+void vt_asm_add(struct vt_asm *a, enum vt_reg reg, int32_t value);
+/* ECX = the low 16 bits of @reg, or of gs:[offset]. */
+void vt_asm_low_half(struct vt_asm *a, enum vt_reg reg);
+void vt_asm_low_half_of_area(struct vt_asm *a, uint32_t offset);
+/* RCX = [reg] */
+void vt_asm_load(struct vt_asm *a, enum vt_reg reg);
+/* dword [rcx] = value */
+void vt_asm_store_word(struct vt_asm *a, uint32_t value);
+/* Makes RCX zero if it holds @address, and something else if not. */
+void vt_asm_zero_if_equal(struct vt_asm *a, uint64_t address);
+
+void vt_asm_push_rcx(struct vt_asm *a);
+void vt_asm_pop_rcx(struct vt_asm *a);
+/* May use RCX. */
+void vt_asm_push_value(struct vt_asm *a, uint64_t value);
+void vt_asm_ret(struct vt_asm *a);
+
+/* Moves the arithmetic flags to AX, as lahf and seto do, and back. */
+void vt_asm_flags_to_ax(struct vt_asm *a);
+void vt_asm_flags_from_ax(struct vt_asm *a);
+/* Sets the flags by comparing the 1, 4 or 8 bytes at [rcx + offset] with @bytes. May use RAX. */
+void vt_asm_compare(struct vt_asm *a, int32_t offset, const uint8_t *bytes, size_t size);
+
+/* Each branch returns the place of its displacement, for vt_asm_link(). */
+uint32_t vt_asm_jump(struct vt_asm *a, int64_t to);
+uint32_t vt_asm_call(struct vt_asm *a, int64_t to);
+uint32_t vt_asm_branch(struct vt_asm *a, unsigned condition, int64_t to);
+/* One store, which other threads see whole if the displacement is aligned. */
+void vt_asm_link(struct vt_asm *a, uint32_t displacement, int64_t to);
+/* Pads so that the displacement of a jump or call that comes next is aligned. */
+void vt_asm_align_link(struct vt_asm *a);
+/* Pads, with code that must not run, to a multiple of @size. */
+void vt_asm_align(struct vt_asm *a, uint32_t size);
+
+/* Short branches, which vt_asm_link_short() aims afterwards. */
+uint32_t vt_asm_short_jump(struct vt_asm *a);
+uint32_t vt_asm_short_branch(struct vt_asm *a, unsigned condition);
+uint32_t vt_asm_jrcxz(struct vt_asm *a);
+void vt_asm_link_short(struct vt_asm *a, uint32_t displacement, uint32_t to);
+
+static inline unsigned vt_dwarf_number(unsigned reg)
+{
+    static const uint8_t low[] = {0, 2, 1, 3, 7, 6, 4, 5};
+
+    return reg < sizeof(low) ? low[reg] : reg;
+}
+
+#define VT_INSN_MAX_SIZE 15
+
+static inline bool vt_fits_32(int64_t value)
+{
+    return value == (int32_t)value;
+}

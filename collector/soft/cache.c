@@ -1,0 +1,247 @@
+#include "collector/soft/cache.h"
+
+#include "collector/soft/stubs.h"
+
+/* Far more than one unit of VT_UNIT_MAX_INSTRUCTIONS can take. */
+#define RESERVED_CODE (8 << 20)
+#define RESERVED_WORDS (128 << 10)
+#define WATCH_ALL (1U << 31)
+
+struct link {
+    struct vt_group *from;
+    uint32_t displacement;
+    uint32_t next : 31;
+    uint32_t call : 1;
+};
+
+static void group_free(void *data)
+{
+    struct vt_group *group = data;
+
+    g_ptr_array_unref(group->labels);
+    g_array_unref(group->return_checks);
+    g_free(group->bytes);
+    g_free(group);
+}
+
+static void set_listed(struct vt_cache *cache, uint16_t slot, uint32_t entry)
+{
+    cache->listed[slot] = entry;
+    __atomic_store_n(&cache->shared->lookup[slot], cache->code.address + entry, __ATOMIC_RELEASE);
+}
+
+struct vt_cache *vt_cache_new(struct vt_shared *shared, struct vt_range own)
+{
+    struct vt_cache *cache = g_new0(struct vt_cache, 1);
+
+    cache->shared = shared;
+    cache->own = own;
+    cache->code = (struct vt_asm){shared->code, own.start + offsetof(struct vt_shared, code)};
+    cache->words = g_new(struct vt_word, VT_MAX_WORDS);
+    cache->marks = g_array_new(FALSE, FALSE, sizeof(struct vt_mark));
+    cache->labels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    cache->links = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct link)), 1);
+    cache->groups = g_ptr_array_new_with_free_func(group_free);
+    cache->probes = g_hash_table_new(NULL, NULL);
+
+    memcpy(shared->runtime, vt_runtime_image, vt_runtime_image_end - vt_runtime_image);
+    vt_stub_shared(cache);
+    vt_cache_watch(cache, own);
+    shared->lookup_resume = cache->lookup;
+    for (uint32_t slot = 0; slot < VT_LOOKUP_SLOTS; slot++)
+        set_listed(cache, slot, cache->lookup_miss);
+    return cache;
+}
+
+void vt_cache_free(struct vt_cache *cache)
+{
+    g_free(cache->words);
+    g_array_unref(cache->marks);
+    g_hash_table_unref(cache->labels);
+    g_array_unref(cache->links);
+    g_ptr_array_unref(cache->groups);
+    g_hash_table_unref(cache->probes);
+    g_free(cache);
+}
+
+bool vt_cache_has_room(const struct vt_cache *cache)
+{
+    return cache->code.at < VT_CODE_SIZE - RESERVED_CODE &&
+           cache->word_count < VT_MAX_WORDS - RESERVED_WORDS;
+}
+
+void vt_cache_mark(struct vt_cache *cache, struct vt_mark mark)
+{
+    mark.offset = cache->code.at;
+    g_array_append_val(cache->marks, mark);
+}
+
+const struct vt_mark *vt_cache_find_mark(const struct vt_cache *cache, uint32_t offset)
+{
+    const struct vt_mark *marks = (const struct vt_mark *)cache->marks->data;
+    size_t low = 0, high = cache->marks->len;
+
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+
+        if (marks[middle].offset <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return &marks[low];
+}
+
+uint32_t vt_cache_add_word(struct vt_cache *cache, struct vt_word word)
+{
+    uint32_t id = cache->word_count;
+
+    cache->words[id] = word;
+    cache->shared->points[id].address = word.address;
+    __atomic_store_n(&cache->word_count, id + 1, __ATOMIC_RELEASE);
+    return id;
+}
+
+struct vt_group *vt_cache_add_group(struct vt_cache *cache, struct vt_range range,
+                                    const uint8_t *bytes)
+{
+    struct vt_group *group = g_new(struct vt_group, 1);
+
+    *group = (struct vt_group){range, g_memdup2(bytes, range.end - range.start), false,
+                               g_ptr_array_new(), g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+    g_ptr_array_add(cache->groups, group);
+    return group;
+}
+
+/* Sends a check that passes the same way as one that fails. */
+static void fail_check(struct vt_cache *cache, uint32_t displacement)
+{
+    vt_asm_link_short(&cache->code, displacement, displacement + 1);
+}
+
+static void drop_label(struct vt_cache *cache, struct vt_label *label)
+{
+    uint16_t slot = label->address;
+
+    if (label->listed) {
+        fail_check(cache, label->check_passed);
+        if (cache->listed[slot] == label->check_entry)
+            set_listed(cache, slot, label->next_listed);
+    }
+    *label = (struct vt_label){.address = label->address,
+                               .call_stub = label->call_stub,
+                               .jump_stub = label->jump_stub,
+                               .first_link = label->first_link};
+    vt_cache_relink(cache, label);
+}
+
+void vt_cache_drop_group(struct vt_cache *cache, struct vt_group *group)
+{
+    group->dead = true;
+    for (guint i = 0; i < group->labels->len; i++)
+        drop_label(cache, group->labels->pdata[i]);
+    for (guint i = 0; i < group->return_checks->len; i++)
+        fail_check(cache, g_array_index(group->return_checks, uint32_t, i));
+    g_ptr_array_set_size(group->labels, 0);
+    g_array_set_size(group->return_checks, 0);
+}
+
+struct vt_label *vt_cache_find_label(const struct vt_cache *cache, uint64_t address)
+{
+    return g_hash_table_lookup(cache->labels, (void *)address);
+}
+
+struct vt_label *vt_cache_label(struct vt_cache *cache, uint64_t address)
+{
+    struct vt_label *label = vt_cache_find_label(cache, address);
+
+    if (!label) {
+        label = g_new0(struct vt_label, 1);
+        label->address = address;
+        g_hash_table_insert(cache->labels, (void *)address, label);
+    }
+    return label;
+}
+
+static void aim(struct vt_cache *cache, const struct link *link, struct vt_label *label)
+{
+    uint32_t to = link->call ? label->call_entry : label->jump_entry;
+
+    if (!to || link->from->dead) {
+        if (!label->jump_stub)
+            vt_stub_ask(cache, label);
+        to = link->call ? label->call_stub : label->jump_stub;
+    }
+    vt_asm_link(&cache->code, link->displacement, to);
+}
+
+void vt_cache_link(struct vt_cache *cache, struct vt_group *from, uint32_t displacement, bool call,
+                   struct vt_label *label)
+{
+    struct link link = {from, displacement, label->first_link, call};
+
+    label->first_link = cache->links->len;
+    g_array_append_val(cache->links, link);
+    aim(cache, &link, label);
+}
+
+/* Links from dropped code are aimed at the stub one last time, and forgotten. */
+void vt_cache_relink(struct vt_cache *cache, struct vt_label *label)
+{
+    uint32_t next = label->first_link;
+
+    label->first_link = 0;
+    while (next) {
+        uint32_t index = next;
+        struct link *link = &g_array_index(cache->links, struct link, index);
+
+        next = link->next;
+        aim(cache, link, label);
+        if (!link->from->dead) {
+            link->next = label->first_link;
+            label->first_link = index;
+        }
+    }
+}
+
+void vt_cache_list(struct vt_cache *cache, struct vt_label *label)
+{
+    uint16_t slot = label->address;
+
+    if (label->listed)
+        return;
+    label->listed = true;
+    label->next_listed = cache->listed[slot];
+    vt_asm_link(&cache->code, label->check_failed, label->next_listed);
+    set_listed(cache, slot, label->check_entry);
+}
+
+/* Ranges only ever grow, so the runtime may read them while they change. */
+void vt_cache_watch(struct vt_cache *cache, struct vt_range range)
+{
+    struct vt_shared *shared = cache->shared;
+    uint32_t count = shared->watched_count & ~WATCH_ALL;
+
+    if (count > VT_MAX_WATCHED)
+        return;
+    for (uint32_t i = 0; i < count; i++) {
+        struct vt_range *watched = &shared->watched[i];
+
+        if (range.start <= watched->end && watched->start <= range.end) {
+            watched->start = MIN(watched->start, range.start);
+            watched->end = MAX(watched->end, range.end);
+            return;
+        }
+    }
+    if (count < VT_MAX_WATCHED)
+        shared->watched[count] = range;
+    __atomic_fetch_add(&shared->watched_count, 1, __ATOMIC_SEQ_CST);
+}
+
+void vt_cache_watch_all(struct vt_cache *cache, bool all)
+{
+    uint32_t count = cache->shared->watched_count & ~WATCH_ALL;
+
+    __atomic_store_n(&cache->shared->watched_count, all ? count | WATCH_ALL : count,
+                     __ATOMIC_SEQ_CST);
+}

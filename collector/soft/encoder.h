@@ -1,0 +1,83 @@
+/*
+ * Turns one thread's log into a stream of Intel PT, with the events that lie along it.
+ *
+ * The log is untrusted: a forged one gives a wrong trace, and nothing worse. Each piece starts at a
+ * sync point and ends with tracing disabled, so that it decodes alone.
+ */
+#pragma once
+
+#include "collector/soft/cache.h"
+#include "collector/soft/clock.h"
+#include "collector/soft/output.h"
+#include "lib/pt/packets.h"
+
+/* The depth of the processor's stack for return compression. */
+#define VT_RETURN_STACK 64
+
+/* Where a stopped thread is, given all that its log holds. */
+struct vt_position {
+    enum {
+        VT_POSITION_ON_PATH,       /* with @remaining of the last word's path still to run */
+        VT_POSITION_ARRIVING,      /* that path has ended */
+        VT_POSITION_AFTER_SYSCALL, /* it ended in a system call, which may yet be restarted */
+    } kind;
+    uint64_t address;
+    struct vt_remaining remaining;
+};
+
+/* What the hot loop works on. */
+struct vt_walk {
+    struct vt_pt_writer pt;
+    const struct vt_word *word; /* the last one */
+    uint64_t path_end;          /* the piece's instructions, once that word's path has ended */
+    uint32_t return_top;
+    uint32_t return_count;
+};
+
+struct vt_encoder {
+    const struct vt_cache *cache;
+    struct vt_output *output;
+    uint32_t stream;
+    size_t piece_size;
+
+    struct vt_piece *piece; /* NULL between pieces */
+    uint64_t next_position;
+    struct vt_walk walk;
+    uint64_t returns[VT_RETURN_STACK];
+    struct vt_clock clock;
+    uint64_t now_ns;
+
+    /* The samples at the last instruction that has any, and the events before them. */
+    struct {
+        uint64_t instruction;
+        uint64_t count;
+        guint events_size;
+        uint64_t events_instruction;
+    } last_samples;
+
+    struct vt_encoder_totals {
+        uint64_t words;
+        uint64_t stalled_ns;
+        uint64_t spun_ns; /* the part of that for which the thread kept its CPU */
+    } totals;
+};
+
+void vt_encoder_init(struct vt_encoder *encoder, const struct vt_cache *cache,
+                     struct vt_output *output, uint32_t stream, size_t piece_size);
+
+/* Encodes @count words of log, which hold only whole records. */
+void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t count);
+
+/* Ends the last word's path with @call, if the log has not done so. */
+void vt_encoder_syscall(struct vt_encoder *encoder, const struct vt_log_syscall *call);
+
+/* Disables tracing at @position, as an interrupt does. The next word enables it again. */
+void vt_encoder_stop(struct vt_encoder *encoder, struct vt_position position);
+
+/* Hands over the piece so far, unless a sample lies ahead of the last word. */
+void vt_encoder_flush(struct vt_encoder *encoder);
+
+static inline bool vt_encoder_is_stopped(const struct vt_encoder *encoder)
+{
+    return encoder->walk.word->remaining.end == VT_END_DISABLED;
+}

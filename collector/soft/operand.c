@@ -1,0 +1,110 @@
+#include "collector/soft/operand.h"
+
+#include "collector/soft/stubs.h"
+
+enum {
+    OP_MOV_LOAD = 0x8b,
+    OP_LEA = 0x8d,
+    PREFIX_FS = 0x64,
+    PREFIX_ADDRESS_SIZE = 0x67,
+    REX_W = 0x48,
+    REX_R = 0x04,
+    REX_XB = 0x03,
+    MODRM_REG = 0x38,
+    SIB_ABSOLUTE = 0x25,
+    DISPLACEMENT_SIZE = 4,
+};
+
+static uint8_t modrm_of(const struct vt_unit_insn *insn)
+{
+    return insn->bytes[insn->modrm_offset];
+}
+
+/* Copies @insn with @size bytes of @addressing in place of its ModRM byte and its displacement. */
+static void copy_with(struct vt_asm *code, const struct vt_unit_insn *insn, uint64_t addressing,
+                      size_t size)
+{
+    size_t rest = insn->modrm_offset + 1 + DISPLACEMENT_SIZE;
+
+    vt_asm_bytes(code, insn->bytes, insn->modrm_offset);
+    vt_asm_number(code, addressing, size);
+    vt_asm_bytes(code, insn->bytes + rest, insn->insn.size - rest);
+}
+
+/* No instruction with a ModRM operand uses RSI or RDI by itself, and it names at most two more. */
+static unsigned free_base(const struct vt_unit_insn *insn)
+{
+    static const uint8_t candidates[] = {VT_SI, VT_DI, VT_BX};
+    size_t i = 0;
+
+    while (candidates[i] == (modrm_of(insn) >> 3 & 7) || candidates[i] == (insn->vvvv & 7))
+        i++;
+    return candidates[i] + insn->base_high;
+}
+
+static void copy_through_register(struct vt_cache *cache, const struct vt_unit_insn *insn,
+                                  uint64_t address)
+{
+    unsigned base = free_base(insn);
+    uint32_t slot = VT_AREA_REGISTER(vt_dwarf_number(base));
+    struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
+
+    mark.scratch = 1 + base;
+    mark.saves_first = true;
+    vt_cache_mark(cache, mark);
+    vt_asm_to_area(&cache->code, slot, base);
+    vt_asm_set(&cache->code, base, address);
+    copy_with(&cache->code, insn, (modrm_of(insn) & MODRM_REG) | (base & 7), 1);
+    mark.address += insn->insn.size;
+    mark.instructions--;
+    mark.saves_first = false;
+    vt_cache_mark(cache, mark);
+    vt_asm_from_area(&cache->code, base, slot);
+}
+
+bool vt_operand_copy(struct vt_cache *cache, const struct vt_unit_insn *insn)
+{
+    struct vt_asm *code = &cache->code;
+
+    if (!insn->rip_relative) {
+        vt_asm_bytes(code, insn->bytes, insn->insn.size);
+        return true;
+    }
+
+    uint64_t address = vt_unit_operand_address(insn);
+    int64_t distance = (int64_t)(address - (code->address + code->at + insn->insn.size));
+    uint8_t reg = modrm_of(insn) & MODRM_REG;
+
+    if (vt_fits_32(distance)) {
+        copy_with(code, insn, (uint64_t)distance << 8 | modrm_of(insn), 1 + DISPLACEMENT_SIZE);
+        return true;
+    }
+    if (insn->opcode == OP_LEA && (insn->rex & REX_W) == REX_W)
+        vt_asm_set(code, (reg >> 3) + (insn->rex & REX_R ? 8 : 0), address);
+    else if (vt_fits_32((int64_t)address) && insn->opcode && !(insn->rex & REX_XB) &&
+             insn->insn.size < VT_INSN_MAX_SIZE)
+        copy_with(code, insn, address << 16 | SIB_ABSOLUTE << 8 | reg | VT_SP,
+                  2 + DISPLACEMENT_SIZE);
+    else
+        copy_through_register(cache, insn, address);
+    return false;
+}
+
+void vt_operand_load_target(struct vt_asm *code, const struct vt_unit_insn *insn)
+{
+    uint8_t modrm = (modrm_of(insn) & ~MODRM_REG) | VT_CX << 3;
+
+    if (insn->rip_relative)
+        vt_asm_set(code, VT_CX, vt_unit_operand_address(insn));
+    /* Of the prefixes, only these two bear on the operand. */
+    for (unsigned i = 0; i + 1 < insn->modrm_offset; i++)
+        if (insn->bytes[i] == PREFIX_FS || insn->bytes[i] == PREFIX_ADDRESS_SIZE)
+            vt_asm_number(code, insn->bytes[i], 1);
+    if (insn->rip_relative) {
+        vt_asm_load(code, VT_CX);
+        return;
+    }
+    vt_asm_bytes(code, (const uint8_t[]){REX_W | (insn->rex & REX_XB), OP_MOV_LOAD, modrm}, 3);
+    vt_asm_bytes(code, insn->bytes + insn->modrm_offset + 1,
+                 insn->insn.size - insn->modrm_offset - 1);
+}

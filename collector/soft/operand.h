@@ -1,0 +1,13 @@
+/* Rewrites the instructions whose operands depend on where they are. */
+#pragma once
+
+#include "collector/soft/unit.h"
+
+/*
+ * Copies an instruction that does not branch. Returns whether the copy has the same length, and so
+ * goes on under a VT_WHERE_COPY mark.
+ */
+bool vt_operand_copy(struct vt_cache *cache, const struct vt_unit_insn *insn);
+
+/* Loads the target of an indirect jump or call into RCX. */
+void vt_operand_load_target(struct vt_asm *code, const struct vt_unit_insn *insn);

@@ -1,0 +1,32 @@
+/* Compresses and writes finished pieces of trace, on threads of its own. */
+#pragma once
+
+#include "collector/session.h"
+#include "lib/recording/events.h"
+
+/* Never reaches the file. A struct vt_soft_site pointer and a weight; then a struct vt_snapshot. */
+#define VT_EVENT_SNAPSHOT ((enum vt_event_kind)0x80)
+
+#define VT_PIECE_MAX_SIZE (1 << 20)
+
+struct vt_piece {
+    struct vt_chunk_header header;
+    uint8_t *trace; /* VT_PIECE_MAX_SIZE bytes */
+    size_t size;
+    struct vt_event_writer events;
+    uint64_t samples;
+    bool has_snapshots;
+};
+
+struct vt_output;
+
+struct vt_output *vt_output_new(struct vt_session *session);
+
+/* Waits for everything to be written. */
+void vt_output_free(struct vt_output *output);
+void vt_output_sync(struct vt_output *output);
+
+struct vt_piece *vt_output_new_piece(struct vt_output *output);
+
+/* Takes over @piece. Waits while too much is unwritten, which in the end holds up the target. */
+void vt_output_add(struct vt_output *output, struct vt_piece *piece);

@@ -1,0 +1,146 @@
+#include "collector/soft/sites.h"
+
+#include "lib/base/lock.h"
+
+struct vt_sites {
+    struct vt_session *session;
+    GMutex lock;
+    GHashTable *files;
+};
+
+struct vt_file_sites {
+    struct vt_sites *sites;
+    const struct vt_stored_file *file;
+    bool defaults;
+    bool inside;
+    GPtrArray *resolved;
+    GHashTable *named; /* by key(); fixed once it is built */
+    GHashTable *by_default;
+};
+
+static void *key(enum vt_site_kind kind, uint64_t file_offset)
+{
+    return (void *)(file_offset << 2 | kind);
+}
+
+static void site_free(void *data)
+{
+    struct vt_soft_site *site = data;
+
+    g_clear_pointer(&site->found, vt_site_free);
+    g_free(site);
+}
+
+static void file_sites_free(void *data)
+{
+    struct vt_file_sites *sites = data;
+
+    g_hash_table_unref(sites->named);
+    g_hash_table_unref(sites->by_default);
+    g_clear_pointer(&sites->resolved, g_ptr_array_unref);
+    g_free(sites);
+}
+
+struct vt_sites *vt_sites_new(struct vt_session *session)
+{
+    struct vt_sites *sites = g_new0(struct vt_sites, 1);
+
+    sites->session = session;
+    sites->files = g_hash_table_new_full(NULL, NULL, NULL, file_sites_free);
+    return sites;
+}
+
+void vt_sites_free(struct vt_sites *sites)
+{
+    g_hash_table_unref(sites->files);
+    g_free(sites);
+}
+
+static struct vt_soft_site *add_site(struct vt_file_sites *sites, GHashTable *table,
+                                     enum vt_site_kind kind, uint64_t file_offset)
+{
+    struct vt_soft_site *site = g_new(struct vt_soft_site, 1);
+
+    *site = (struct vt_soft_site){sites->file, file_offset, kind};
+    g_hash_table_insert(table, key(kind, file_offset), site);
+    return site;
+}
+
+static struct vt_file_sites *file_sites_new(struct vt_sites *all, const struct vt_stored_file *file)
+{
+    const struct vt_record_options *options = all->session->options;
+    struct vt_file_sites *sites = g_new0(struct vt_file_sites, 1);
+
+    sites->sites = all;
+    sites->file = file;
+    sites->defaults = options->default_values && vt_image_has_dwarf(file->image);
+    sites->named = g_hash_table_new_full(NULL, NULL, NULL, site_free);
+    sites->by_default = g_hash_table_new_full(NULL, NULL, NULL, site_free);
+    if (options->values)
+        sites->resolved = vt_specs_resolve(options->values, file->image);
+    for (guint i = 0; sites->resolved && i < sites->resolved->len; i++) {
+        const struct vt_site *resolved = sites->resolved->pdata[i];
+        struct vt_soft_site *site =
+            add_site(sites, sites->named, resolved->kind, resolved->file_offset);
+
+        sites->inside |= site->kind == VT_SITE_INSIDE;
+        site->period = options->value_period;
+        site->plan = &resolved->plan;
+        site->id = vt_site_write(resolved, file->id, all->session->writer);
+    }
+    return sites;
+}
+
+struct vt_file_sites *vt_sites_of_file(struct vt_sites *sites, const struct vt_stored_file *file)
+{
+    VT_LOCKED(&sites->lock);
+    struct vt_file_sites *found = g_hash_table_lookup(sites->files, file);
+
+    if (!found) {
+        found = file_sites_new(sites, file);
+        g_hash_table_insert(sites->files, (void *)file, found);
+    }
+    return found->defaults || g_hash_table_size(found->named) ? found : NULL;
+}
+
+static struct vt_soft_site *default_site(struct vt_file_sites *sites, enum vt_site_kind kind,
+                                         uint64_t file_offset)
+{
+    VT_LOCKED(&sites->sites->lock);
+    struct vt_soft_site *site = g_hash_table_lookup(sites->by_default, key(kind, file_offset));
+
+    return site ? site : add_site(sites, sites->by_default, kind, file_offset);
+}
+
+bool vt_sites_are_inside(const struct vt_file_sites *sites)
+{
+    return sites->inside;
+}
+
+unsigned vt_sites_at(struct vt_file_sites *sites, enum vt_site_kind kind, uint64_t file_offset,
+                     const struct vt_function *function,
+                     struct vt_soft_site *found[VT_SITES_PER_PLACE])
+{
+    bool edge =
+        function && !function->stub &&
+        (kind == VT_SITE_RETURN || (kind == VT_SITE_ENTRY && function->entry == file_offset));
+
+    unsigned count = 0;
+
+    found[count] = g_hash_table_lookup(sites->named, key(kind, file_offset));
+    count += found[count] != NULL;
+    if (edge && sites->defaults)
+        found[count++] = default_site(sites, kind, file_offset);
+    return count;
+}
+
+const struct vt_plan *vt_site_describe(struct vt_soft_site *site, struct vt_session *session)
+{
+    if (!site->described) {
+        site->described = true;
+        site->found = vt_site_new_default(site->file->image, site->kind, site->file_offset);
+        if (site->found)
+            site->id = vt_site_write(site->found, site->file->id, session->writer);
+    }
+    return site->found ? &site->found->plan : NULL;
+}

@@ -1,0 +1,145 @@
+#include "collector/soft/source.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "collector/process.h"
+#include "collector/soft/bursts.h"
+#include "collector/soft/syscalls.h"
+#include "lib/base/lock.h"
+
+#define YAMA_SCOPE "/proc/sys/kernel/yama/ptrace_scope"
+
+struct soft {
+    struct vt_tracer *tracer;
+    struct vt_bursts *bursts; /* under a budget */
+};
+
+static bool check(GError **error)
+{
+    g_autofree char *scope = NULL;
+
+    if (!g_file_get_contents(YAMA_SCOPE, &scope, NULL, NULL) || scope[0] < '2' ||
+        (scope[0] == '2' && geteuid() == 0))
+        return true;
+    return vt_fail(error, VT_ERROR_UNSUPPORTED,
+                   "software tracing needs ptrace, which kernel.yama.ptrace_scope = %c forbids: %s",
+                   scope[0], scope[0] == '2' ? "run vtrace as root" : "boot with a lower setting");
+}
+
+/* A thread may start another before it is seized, so this goes on until it finds no new one. */
+static bool seize_threads(struct vt_tracer *tracer, pid_t pid, GError **error)
+{
+    g_autoptr(GError) first_error = NULL;
+    struct vt_home *home = NULL;
+
+    for (bool found = true; found;) {
+        g_autoptr(GArray) tids = vt_process_threads(pid);
+
+        found = false;
+        for (guint i = 0; i < tids->len; i++) {
+            pid_t tid = g_array_index(tids, pid_t, i);
+            struct vt_thread *thread = g_hash_table_contains(tracer->threads, GINT_TO_POINTER(tid))
+                                           ? NULL
+                                           : vt_tracer_seize(tracer, pid, tid, home, false,
+                                                             first_error ? NULL : &first_error);
+
+            home = thread ? thread->home : home;
+            found |= thread != NULL;
+        }
+    }
+    if (!home && first_error)
+        g_propagate_error(error, g_steal_pointer(&first_error));
+    else if (!home)
+        vt_fail(error, VT_ERROR_FAILED, "process %d has exited", pid);
+    return home;
+}
+
+static bool begin(struct soft *soft, struct vt_session *session, GError **error)
+{
+    if (session->launched && vt_syscall_loses_privilege(session->executable))
+        return vt_fail(error, VT_ERROR_UNSUPPORTED, VT_PRIVILEGED_PROGRAM, session->executable);
+    if (session->options->budget_percent) {
+        soft->bursts = vt_bursts_new(soft->tracer);
+        return true;
+    }
+    if (session->launched)
+        return vt_tracer_seize(soft->tracer, session->pid, session->pid, NULL, true, error);
+    return seize_threads(soft->tracer, session->pid, error);
+}
+
+static void linger(void *tracer)
+{
+    vt_tracer_free(tracer);
+}
+
+static void stop(void *source)
+{
+    g_autofree struct soft *soft = source;
+    struct vt_session *session = soft->tracer->session;
+
+    if (soft->bursts)
+        vt_bursts_stop(soft->bursts);
+
+    unsigned blocked = vt_tracer_stop(soft->tracer);
+
+    g_clear_pointer(&soft->bursts, vt_bursts_free);
+    if (!blocked) {
+        vt_tracer_free(soft->tracer);
+        return;
+    }
+    vt_session_notice(session,
+                      "a thread is blocked part-way through a system call; process %d stays "
+                      "attached to it until that ends, so that the call is not cut short",
+                      getpid());
+    session->linger = linger;
+    session->linger_data = soft->tracer;
+}
+
+static void *start(struct vt_session *session, GError **error)
+{
+    struct soft *soft = g_new0(struct soft, 1);
+
+    soft->tracer = vt_tracer_new(session);
+    if (begin(soft, session, error))
+        return soft;
+    stop(soft);
+    return NULL;
+}
+
+static void begin_burst(void *source, G_GNUC_UNUSED double weight)
+{
+    vt_bursts_begin(((struct soft *)source)->bursts);
+}
+
+static void end_burst(void *source)
+{
+    vt_bursts_end(((struct soft *)source)->bursts);
+}
+
+static uint64_t cost_ns(void *source)
+{
+    return vt_bursts_cost_ns(((struct soft *)source)->bursts);
+}
+
+static void flush(void *source)
+{
+    const struct vt_tracer *tracer = ((struct soft *)source)->tracer;
+    g_autoptr(GPtrArray) threads = vt_tracer_threads(tracer);
+
+    for (guint i = 0; i < threads->len; i++) {
+        struct vt_companion *companion = ((struct vt_thread *)threads->pdata[i])->companion;
+
+        if (!companion)
+            continue;
+
+        VT_LOCKED(&companion->lock);
+
+        vt_companion_drain(companion);
+        vt_encoder_flush(&companion->encoder);
+    }
+    vt_output_sync(tracer->output);
+}
+
+const struct vt_source_ops vt_soft_source = {VT_SOURCE_SOFT, check,   start, begin_burst,
+                                             end_burst,      cost_ns, flush, stop};

@@ -1,0 +1,336 @@
+#include "collector/soft/stubs.h"
+
+#define LOOKUP_TABLE (-(int32_t)sizeof(((struct vt_shared *)0)->lookup))
+#define RETURNS ((int32_t)offsetof(struct vt_area, returns))
+#define AREA_RAX VT_AREA_REGISTER(VT_RAX)
+
+struct vt_mark vt_mark_at(uint64_t address, struct vt_remaining remaining)
+{
+    return (struct vt_mark){.where = VT_WHERE_AT,
+                            .address = address,
+                            .instructions = remaining.instructions,
+                            .branches = remaining.branches};
+}
+
+struct vt_mark vt_mark_to(uint64_t address)
+{
+    return (struct vt_mark){.where = VT_WHERE_TO, .address = address};
+}
+
+static void mark_saved(struct vt_cache *cache, struct vt_mark mark)
+{
+    mark.rcx_saved = true;
+    vt_cache_mark(cache, mark);
+}
+
+static uint32_t begin_saved(struct vt_cache *cache, enum vt_where where)
+{
+    mark_saved(cache, (struct vt_mark){.where = where});
+    return cache->code.at;
+}
+
+static void jump_to_runtime(struct vt_cache *cache, uint32_t reason)
+{
+    uint64_t entry = vt_cache_runtime_address(cache) + vt_runtime_header()->enter;
+
+    vt_asm_set(&cache->code, VT_CX, reason);
+    vt_asm_jump(&cache->code, (int64_t)(entry - cache->code.address));
+}
+
+static uint32_t enter_runtime(struct vt_cache *cache, struct vt_mark mark, uint32_t reason)
+{
+    uint32_t start = cache->code.at;
+
+    mark_saved(cache, mark);
+    jump_to_runtime(cache, reason);
+    return start;
+}
+
+void vt_stub_dispatch(struct vt_cache *cache)
+{
+    vt_asm_jump_indexed(&cache->code, LOOKUP_TABLE);
+}
+
+void vt_stub_shared(struct vt_cache *cache)
+{
+    struct vt_asm *code = &cache->code;
+    struct vt_mark to_target = {.where = VT_WHERE_TO_TARGET};
+
+    cache->full = enter_runtime(cache, (struct vt_mark){.where = VT_WHERE_AT_WORD}, VT_REASON_FULL);
+    cache->link_miss = enter_runtime(cache, to_target, VT_REASON_LINK);
+    cache->lookup_miss = enter_runtime(cache, to_target, VT_REASON_LOOKUP);
+    cache->native = enter_runtime(cache, to_target, VT_REASON_NATIVE);
+
+    cache->slow_return = begin_saved(cache, VT_WHERE_AT_RETURN);
+    vt_asm_load(code, VT_SP);
+    vt_asm_to_area(code, VT_AREA_TARGET, VT_CX);
+    vt_asm_add(code, VT_SP, 8);
+    cache->lookup = begin_saved(cache, VT_WHERE_TO_TARGET);
+    vt_asm_low_half_of_area(code, VT_AREA_TARGET);
+    vt_stub_dispatch(cache);
+}
+
+void vt_stub_begin(struct vt_cache *cache, struct vt_mark mark)
+{
+    mark.saves_first = true;
+    mark_saved(cache, mark);
+    vt_asm_to_area(&cache->code, VT_AREA_RCX, VT_CX);
+}
+
+void vt_stub_end(struct vt_cache *cache)
+{
+    vt_asm_from_area(&cache->code, VT_CX, VT_AREA_RCX);
+}
+
+uint32_t vt_stub_log(struct vt_cache *cache, struct vt_word word)
+{
+    struct vt_asm *code = &cache->code;
+    struct vt_mark *mark = &g_array_index(cache->marks, struct vt_mark, cache->marks->len - 1);
+    uint32_t id = vt_cache_add_word(cache, word);
+
+    vt_asm_from_area(code, VT_CX, VT_AREA_LOG);
+    vt_asm_store_word(code, id);
+    vt_asm_add(code, VT_CX, sizeof(id));
+    vt_asm_to_area(code, VT_AREA_LOG, VT_CX);
+    mark->commit = code->at - mark->offset;
+    vt_asm_low_half(code, VT_CX);
+
+    uint32_t full = vt_asm_jrcxz(code);
+
+    cache->shared->points[id].resume = code->at;
+    return full;
+}
+
+uint32_t vt_stub_full(struct vt_cache *cache)
+{
+    uint32_t start = begin_saved(cache, VT_WHERE_AT_WORD);
+
+    vt_asm_jump(&cache->code, cache->full);
+    return start;
+}
+
+void vt_stub_keep_return(struct vt_cache *cache, struct vt_mark mark)
+{
+    mark.pushed = true;
+    mark_saved(cache, mark);
+    vt_asm_low_half(&cache->code, VT_SP);
+    /* Indexed by the slot of the original return address, which is one word up. */
+    vt_asm_pop_indexed(&cache->code, RETURNS + 8 * 8);
+    mark.pushed = false;
+    mark_saved(cache, mark);
+}
+
+void vt_stub_leave(struct vt_cache *cache, uint64_t target, uint32_t shared_stub)
+{
+    vt_asm_set(&cache->code, VT_CX, target);
+    vt_asm_to_area(&cache->code, VT_AREA_TARGET, VT_CX);
+    vt_asm_jump(&cache->code, shared_stub);
+}
+
+void vt_stub_syscall(struct vt_cache *cache, struct vt_mark mark, uint64_t next)
+{
+    vt_stub_begin(cache, mark);
+    vt_asm_set(&cache->code, VT_CX, next);
+    vt_asm_to_area(&cache->code, VT_AREA_TARGET, VT_CX);
+    jump_to_runtime(cache, VT_REASON_SYSCALL);
+}
+
+void vt_stub_ask(struct vt_cache *cache, struct vt_label *label)
+{
+    label->call_stub = cache->code.at;
+    vt_stub_keep_return(cache, vt_mark_to(label->address));
+    label->jump_stub = cache->code.at;
+    vt_stub_leave(cache, label->address, cache->link_miss);
+}
+
+uint32_t vt_stub_check_return(struct vt_cache *cache, struct vt_group *group, uint64_t address)
+{
+    struct vt_asm *code = &cache->code;
+
+    begin_saved(cache, VT_WHERE_AT_RETURN);
+    vt_asm_load(code, VT_SP);
+    vt_asm_zero_if_equal(code, address);
+
+    uint32_t passed = vt_asm_jrcxz(code);
+
+    g_array_append_val(group->return_checks, passed);
+    vt_asm_jump(code, cache->slow_return);
+
+    uint32_t full = vt_stub_full(cache);
+
+    vt_asm_link_short(code, passed, begin_saved(cache, VT_WHERE_AT_RETURN));
+    vt_asm_pop_rcx(code);
+    mark_saved(cache, vt_mark_to(address));
+    return full;
+}
+
+/* A real `ret`, to where the real `call` was, keeps the processor's return predictor right. */
+void vt_stub_return(struct vt_cache *cache, struct vt_probe_stubs *probes, uint16_t extra)
+{
+    struct vt_asm *code = &cache->code;
+    struct vt_mark mark = probes->mark;
+
+    vt_stub_begin(cache, mark);
+    vt_stub_count_probes(cache, probes);
+    if (extra) {
+        vt_asm_load(code, VT_SP);
+        vt_asm_to_area(code, VT_AREA_TARGET, VT_CX);
+        vt_asm_add(code, VT_SP, 8 + extra);
+        begin_saved(cache, VT_WHERE_TO_TARGET);
+        vt_asm_jump(code, cache->lookup);
+        vt_stub_due_probes(cache, probes);
+        return;
+    }
+    vt_asm_low_half(code, VT_SP);
+    vt_asm_load_indexed(code, RETURNS);
+
+    uint32_t unknown = vt_asm_jrcxz(code);
+
+    vt_asm_push_rcx(code);
+    mark.pushed = true;
+    mark_saved(cache, mark);
+    vt_asm_ret(code);
+    vt_asm_link_short(code, unknown, begin_saved(cache, VT_WHERE_AT_RETURN));
+    vt_asm_jump(code, cache->slow_return);
+    vt_stub_due_probes(cache, probes);
+}
+
+/* Comparing needs the flags, so they wait in the area's scratch word, by way of RAX. */
+static void restore_flags(struct vt_cache *cache, struct vt_mark mark)
+{
+    mark.scratch = 1 + VT_AX;
+    mark.flags_saved = true;
+    mark_saved(cache, mark);
+    vt_asm_from_area(&cache->code, VT_AX, VT_AREA_GUARD_FLAGS);
+    vt_asm_flags_from_ax(&cache->code);
+    vt_asm_from_area(&cache->code, VT_AX, AREA_RAX);
+    mark_saved(cache, vt_mark_to(mark.address));
+}
+
+static void compare_bytes(struct vt_cache *cache, uint64_t address, const uint8_t *bytes,
+                          size_t size, uint32_t stale)
+{
+    struct vt_asm *code = &cache->code;
+    struct vt_mark mark = vt_mark_to(address);
+    size_t step = size >= 8 ? 8 : size >= 4 ? 4 : 1;
+
+    vt_asm_to_area(code, AREA_RAX, VT_AX);
+    mark.scratch = 1 + VT_AX;
+    mark_saved(cache, mark);
+    vt_asm_flags_to_ax(code);
+    vt_asm_to_area(code, VT_AREA_GUARD_FLAGS, VT_AX);
+    mark.flags_saved = true;
+    mark_saved(cache, mark);
+    vt_asm_set(code, VT_CX, address);
+    for (size_t done = 0; done < size; done += step) {
+        size_t offset = MIN(done, size - step);
+
+        vt_asm_compare(code, (int32_t)offset, bytes + offset, step);
+        vt_asm_branch(code, VT_CONDITION_NOT_EQUAL, stale);
+    }
+    restore_flags(cache, mark);
+}
+
+void vt_stub_entries(struct vt_cache *cache, struct vt_label *label, struct vt_word word,
+                     struct vt_probe_stubs *probes, const uint8_t *bytes, size_t guard)
+{
+    struct vt_asm *code = &cache->code;
+    uint32_t stale = code->at, full = 0;
+
+    if (guard) {
+        restore_flags(cache, vt_mark_to(label->address));
+        vt_stub_leave(cache, label->address, cache->link_miss);
+    }
+    label->check_entry = begin_saved(cache, VT_WHERE_TO_TARGET);
+    vt_asm_from_area(code, VT_CX, VT_AREA_TARGET);
+    vt_asm_zero_if_equal(code, label->address);
+    label->check_passed = vt_asm_jrcxz(code);
+    label->check_failed = vt_asm_jump(code, cache->lookup_miss);
+    if (!guard) {
+        full = vt_stub_full(cache);
+        vt_stub_due_probes(cache, probes);
+    }
+    label->call_entry = code->at;
+    vt_stub_keep_return(cache, vt_mark_to(label->address));
+    label->jump_entry = code->at;
+    vt_asm_link_short(code, label->check_passed, code->at);
+    if (guard) {
+        compare_bytes(cache, label->address, bytes, guard, stale);
+
+        uint32_t over = vt_asm_short_jump(code);
+
+        full = vt_stub_full(cache);
+        vt_stub_due_probes(cache, probes);
+        mark_saved(cache, vt_mark_to(label->address));
+        vt_asm_link_short(code, over, code->at);
+    }
+    vt_asm_link_short(code, vt_stub_log(cache, word), full);
+    vt_stub_count_probes(cache, probes);
+    vt_stub_end(cache);
+}
+
+/* The index of @site's probe in this space, or -1 if there is no room for it. */
+static int probe_index(struct vt_cache *cache, struct vt_soft_site *site, uint64_t bias)
+{
+    uint32_t index = cache->probe_count;
+    uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(cache->probes, site));
+
+    if (known && cache->shared->probes[known - 1].bias == bias)
+        return (int)known - 1;
+    if (index == VT_MAX_PROBES || (site->plan && cache->plan_count == VT_MAX_PLANS))
+        return -1;
+    cache->shared->probes[index] =
+        (struct vt_probe){bias, site->period, site->plan ? cache->plan_count : VT_PLAN_SNAPSHOT};
+    if (site->plan)
+        cache->shared->plans[cache->plan_count++] = *site->plan;
+    g_hash_table_insert(cache->probes, site, GUINT_TO_POINTER(++cache->probe_count));
+    return (int)index;
+}
+
+void vt_stub_add_probe(struct vt_cache *cache, struct vt_probe_stubs *stubs,
+                       struct vt_soft_site *site, uint64_t bias)
+{
+    int index = probe_index(cache, site, bias);
+    struct vt_word word = {.kind = VT_WORD_PROBE,
+                           .address = stubs->mark.address,
+                           .remaining = {stubs->mark.instructions, stubs->mark.branches},
+                           .site = site};
+
+    if (index < 0)
+        return;
+    stubs->probes[stubs->count].word = vt_cache_add_word(cache, word);
+    cache->shared->points[stubs->probes[stubs->count++].word].probe = index;
+}
+
+static void join_probe_halves(struct vt_cache *cache, const struct vt_probe_stubs *stubs)
+{
+    for (unsigned i = 0; i < stubs->count; i++)
+        if (stubs->probes[i].branch && stubs->probes[i].due)
+            vt_asm_link_short(&cache->code, stubs->probes[i].branch, stubs->probes[i].due);
+}
+
+void vt_stub_count_probes(struct vt_cache *cache, struct vt_probe_stubs *stubs)
+{
+    struct vt_asm *code = &cache->code;
+
+    for (unsigned i = 0; i < stubs->count; i++) {
+        struct vt_point *point = &cache->shared->points[stubs->probes[i].word];
+        uint32_t countdown =
+            offsetof(struct vt_area, counters) + point->probe * sizeof(struct vt_counter);
+
+        vt_asm_ecx_from_area(code, countdown);
+        stubs->probes[i].branch = vt_asm_jrcxz(code);
+        vt_asm_add(code, VT_CX, -1);
+        vt_asm_ecx_to_area(code, countdown);
+        point->resume = code->at;
+    }
+    join_probe_halves(cache, stubs);
+}
+
+void vt_stub_due_probes(struct vt_cache *cache, struct vt_probe_stubs *stubs)
+{
+    for (unsigned i = 0; i < stubs->count; i++)
+        stubs->probes[i].due = enter_runtime(
+            cache, stubs->mark, stubs->probes[i].word << VT_REASON_BITS | VT_REASON_SAMPLE);
+    join_probe_halves(cache, stubs);
+}

@@ -1,0 +1,454 @@
+#include "collector/soft/translate.h"
+
+#include "collector/soft/operand.h"
+#include "collector/soft/stubs.h"
+
+enum {
+    OP_LOOPNE = 0xe0,
+    OP_JRCXZ = 0xe3
+};
+
+/* A displacement that waits for the end of the unit. */
+struct fixup {
+    enum {
+        TO_BODY,
+        TO_EXIT,
+        TO_DISPATCH,
+        JUMP_TO_LABEL,
+        CALL_TO_LABEL
+    } kind;
+    uint32_t displacement;
+    uint64_t to; /* an instruction's index, or a label's address */
+};
+
+struct translation {
+    struct vt_unit *unit;
+    struct vt_cache *cache;
+    struct vt_asm *out;
+    GArray *fixups;
+    bool copying; /* a VT_WHERE_COPY mark covers the next instruction */
+};
+
+/* Where a branch leads: in this unit, in another of its function, or to a label's entries. */
+struct destination {
+    uint64_t address;
+    int32_t index;
+    const struct vt_label *sibling;
+};
+
+static void add_fixup(struct translation *t, int kind, uint32_t displacement, uint64_t to)
+{
+    struct fixup fixup = {kind, displacement, to};
+
+    g_array_append_val(t->fixups, fixup);
+}
+
+static struct destination destination(const struct translation *t, uint64_t address, int32_t index)
+{
+    return (struct destination){address, index,
+                                index == VT_OUTSIDE ? vt_unit_sibling(t->unit, address) : NULL};
+}
+
+static struct destination next_of(const struct translation *t, const struct vt_unit_insn *insn)
+{
+    return destination(t, insn->address + insn->insn.size, insn->next);
+}
+
+static struct destination target_of(const struct translation *t, const struct vt_unit_insn *insn)
+{
+    return destination(t, insn->insn.target, insn->target);
+}
+
+static bool is_near(struct destination to)
+{
+    return to.index != VT_OUTSIDE || to.sibling;
+}
+
+/* On the way to a label's entries, which log again, no path remains. */
+static struct vt_word word_for(const struct translation *t, struct destination to)
+{
+    struct vt_word word = {.kind = VT_WORD_ARRIVED, .address = to.address};
+
+    if (to.index != VT_OUTSIDE) {
+        word.remaining = t->unit->insns[to.index].remaining;
+        word.end_address = t->unit->insns[to.index].end_address;
+    } else if (to.sibling) {
+        word.remaining = to.sibling->remaining;
+        word.end_address = to.sibling->end_address;
+    }
+    return word;
+}
+
+/* A return may lead into new code just as a jump to its entries does. */
+static struct vt_word arrival_at(const struct translation *t, struct destination to)
+{
+    struct vt_word word = word_for(t, to);
+
+    word.replaced_ns = t->unit->code->replaced_ns;
+    word.kind = word.replaced_ns ? VT_WORD_REPLACED : VT_WORD_ARRIVED;
+    return word;
+}
+
+/* Ends a stub. */
+static void go(struct translation *t, struct destination to)
+{
+    if (!is_near(to)) {
+        vt_asm_align_link(t->out);
+        add_fixup(t, JUMP_TO_LABEL, vt_asm_jump(t->out, 0), to.address);
+        return;
+    }
+    vt_stub_end(t->cache);
+
+    uint32_t displacement = vt_asm_jump(t->out, to.sibling ? to.sibling->body : 0);
+
+    if (!to.sibling)
+        add_fixup(t, TO_BODY, displacement, to.index);
+}
+
+static void log_and_go(struct translation *t, struct vt_word word, struct destination to)
+{
+    uint32_t full = vt_stub_log(t->cache, word);
+
+    go(t, to);
+    vt_asm_link_short(t->out, full, vt_stub_full(t->cache));
+}
+
+/* Leaves the end of a default path, with RCX saved. */
+static void arrive(struct translation *t, struct destination to)
+{
+    if (is_near(to))
+        log_and_go(t, arrival_at(t, to), to);
+    else
+        go(t, to);
+}
+
+static void jump(struct translation *t, struct destination to)
+{
+    vt_stub_begin(t->cache, vt_mark_to(to.address));
+    arrive(t, to);
+}
+
+static bool is_loop(const struct vt_unit_insn *insn)
+{
+    return insn->opcode >= OP_LOOPNE && insn->opcode <= OP_JRCXZ;
+}
+
+static void take_branch(struct translation *t, const struct vt_unit_insn *insn)
+{
+    struct destination to = target_of(t, insn);
+    struct vt_word word = word_for(t, to);
+    struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
+
+    word.kind = VT_WORD_TAKEN;
+    word.source_instructions = insn->remaining.instructions - 1;
+    word.source_branches = insn->remaining.branches - 1;
+    mark.looped = is_loop(insn) && insn->opcode != OP_JRCXZ;
+    vt_stub_begin(t->cache, mark);
+    log_and_go(t, word, to);
+}
+
+static unsigned condition_of(const struct vt_unit_insn *insn)
+{
+    return insn->bytes[insn->insn.size - (insn->opcode ? 2 : 5)] & 0xf;
+}
+
+/* A backward branch is mostly taken, so its stub goes in line. */
+static void emit_branch(struct translation *t, const struct vt_unit_insn *insn, int32_t index)
+{
+    uint32_t not_taken;
+
+    if (is_loop(insn)) {
+        struct vt_remaining after = {insn->remaining.instructions - 1,
+                                     insn->remaining.branches - 1};
+
+        vt_asm_bytes(t->out, insn->bytes, insn->insn.size);
+
+        uint32_t taken = t->out->at - 1;
+
+        vt_cache_mark(t->cache, vt_mark_at(insn->address + insn->insn.size, after));
+        not_taken = vt_asm_short_jump(t->out);
+        vt_asm_link_short(t->out, taken, t->out->at);
+    } else if (insn->insn.target <= insn->address) {
+        not_taken = vt_asm_short_branch(t->out, condition_of(insn) ^ 1);
+    } else {
+        add_fixup(t, TO_EXIT, vt_asm_branch(t->out, condition_of(insn), 0), index);
+        return;
+    }
+    take_branch(t, insn);
+    vt_asm_link_short(t->out, not_taken, t->out->at);
+}
+
+static void load_target(struct translation *t, const struct vt_unit_insn *insn)
+{
+    vt_operand_load_target(t->out, insn);
+    vt_asm_to_area(t->out, VT_AREA_TARGET, VT_CX);
+}
+
+/* The stack gets the original return address; the real call only primes the predictor. */
+static void emit_call(struct translation *t, const struct vt_unit_insn *insn, int32_t index)
+{
+    bool direct = insn->insn.kind == VT_INSN_CALL;
+    struct destination back = next_of(t, insn);
+    struct vt_mark called = vt_mark_to(insn->insn.target);
+
+    vt_stub_begin(t->cache, vt_mark_at(insn->address, insn->remaining));
+    if (!direct)
+        load_target(t, insn);
+    vt_asm_push_value(t->out, back.address);
+    called.where = direct ? VT_WHERE_TO : VT_WHERE_TO_TARGET;
+    called.rcx_saved = true;
+    vt_cache_mark(t->cache, called);
+    if (direct)
+        vt_asm_align_link(t->out);
+    add_fixup(t, direct ? CALL_TO_LABEL : TO_DISPATCH, vt_asm_call(t->out, 0), insn->insn.target);
+
+    uint32_t full = vt_stub_check_return(t->cache, t->unit->code->group, back.address);
+
+    if (back.index != index + 1) {
+        arrive(t, back);
+        return;
+    }
+    vt_asm_link_short(t->out, vt_stub_log(t->cache, arrival_at(t, back)), full);
+    vt_stub_end(t->cache);
+}
+
+static void emit_push(struct translation *t, const struct vt_unit_insn *insn)
+{
+    struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
+
+    vt_stub_begin(t->cache, mark);
+    vt_asm_push_value(t->out, insn->insn.target);
+    mark.address = insn->insn.target;
+    mark.instructions--;
+    mark.rcx_saved = true;
+    vt_cache_mark(t->cache, mark);
+    vt_stub_end(t->cache);
+}
+
+static struct vt_probe_stubs probes_at(struct translation *t, enum vt_site_kind kind,
+                                       uint64_t address, struct vt_remaining remaining)
+{
+    const struct vt_code *code = t->unit->code;
+    struct vt_probe_stubs stubs = {vt_mark_at(address, remaining)};
+    struct vt_soft_site *sites[VT_SITES_PER_PLACE];
+    uint64_t offset = address - code->file_address;
+    unsigned count =
+        code->sites ? vt_sites_at(code->sites, kind, offset, code->function, sites) : 0;
+
+    for (unsigned i = 0; i < count; i++)
+        vt_stub_add_probe(t->cache, &stubs, sites[i],
+                          address - vt_image_link_address(code->image, offset));
+    return stubs;
+}
+
+static void emit_inside_probes(struct translation *t, const struct vt_unit_insn *insn)
+{
+    struct vt_probe_stubs probes = probes_at(t, VT_SITE_INSIDE, insn->address, insn->remaining);
+
+    if (!probes.count)
+        return;
+    vt_cache_mark(t->cache, probes.mark);
+
+    uint32_t over = vt_asm_short_jump(t->out);
+
+    vt_stub_due_probes(t->cache, &probes);
+    vt_asm_link_short(t->out, over, t->out->at);
+    vt_stub_begin(t->cache, probes.mark);
+    vt_stub_count_probes(t->cache, &probes);
+    vt_stub_end(t->cache);
+    t->copying = false;
+}
+
+static void emit_return(struct translation *t, const struct vt_unit_insn *insn)
+{
+    enum {
+        OP_RET_DROPPING = 0xc2
+    };
+    struct vt_probe_stubs probes = probes_at(t, VT_SITE_RETURN, insn->address, insn->remaining);
+    uint16_t extra = 0;
+
+    if (insn->opcode == OP_RET_DROPPING)
+        memcpy(&extra, insn->bytes + insn->insn.size - sizeof(extra), sizeof(extra));
+    vt_stub_return(t->cache, &probes, extra);
+}
+
+static void begin_copy(struct translation *t, const struct vt_unit_insn *insn)
+{
+    struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
+
+    mark.where = VT_WHERE_COPY;
+    if (!t->copying)
+        vt_cache_mark(t->cache, mark);
+}
+
+/* Goes on along the default path, or leaves it at its end. */
+static void flow_to(struct translation *t, int32_t index, struct destination to)
+{
+    if (t->unit->insns[index].ends) {
+        jump(t, to);
+        t->copying = false;
+    } else if (to.index != index + 1) {
+        vt_cache_mark(t->cache, vt_mark_at(to.address, t->unit->insns[to.index].remaining));
+        add_fixup(t, TO_BODY, vt_asm_jump(t->out, 0), to.index);
+        t->copying = false;
+    }
+}
+
+static void emit_control(struct translation *t, const struct vt_unit_insn *insn, int32_t index)
+{
+    struct vt_mark here = vt_mark_at(insn->address, insn->remaining);
+
+    if (insn->native) {
+        vt_stub_begin(t->cache, vt_mark_to(insn->address));
+        vt_stub_leave(t->cache, insn->address, t->cache->native);
+    } else if (insn->insn.kind == VT_INSN_BRANCH) {
+        begin_copy(t, insn);
+        emit_branch(t, insn, index);
+        flow_to(t, index, next_of(t, insn));
+    } else if (vt_unit_is_push(insn)) {
+        emit_push(t, insn);
+        flow_to(t, index, next_of(t, insn));
+    } else if (insn->insn.kind == VT_INSN_JUMP) {
+        flow_to(t, index, target_of(t, insn));
+    } else if (insn->insn.kind == VT_INSN_INDIRECT_JUMP) {
+        vt_stub_begin(t->cache, here);
+        load_target(t, insn);
+        vt_asm_low_half(t->out, VT_CX);
+        vt_stub_dispatch(t->cache);
+    } else if (insn->insn.kind == VT_INSN_RETURN) {
+        emit_return(t, insn);
+    } else if (insn->insn.kind == VT_INSN_SYSCALL) {
+        vt_stub_syscall(t->cache, here, insn->address + insn->insn.size);
+    } else {
+        emit_call(t, insn, index);
+    }
+    t->copying = false;
+}
+
+static void emit_insn(struct translation *t, int32_t index)
+{
+    struct vt_unit_insn *insn = &t->unit->insns[index];
+
+    insn->body = t->out->at;
+    if (t->unit->code->sites && vt_sites_are_inside(t->unit->code->sites))
+        emit_inside_probes(t, insn);
+    if (insn->native || (insn->insn.kind != VT_INSN_PLAIN && insn->insn.kind != VT_INSN_TRAP)) {
+        emit_control(t, insn, index);
+        return;
+    }
+    begin_copy(t, insn);
+    t->copying = vt_operand_copy(t->cache, insn);
+    if (insn->ends || insn->next != index + 1)
+        flow_to(t, index, next_of(t, insn));
+}
+
+static void apply_fixup(struct translation *t, struct fixup fixup)
+{
+    struct vt_mark to_target = {.where = VT_WHERE_TO_TARGET};
+
+    switch (fixup.kind) {
+    case TO_BODY:
+        vt_asm_link(t->out, fixup.displacement, t->unit->insns[fixup.to].body);
+        break;
+    case TO_EXIT:
+        vt_asm_link(t->out, fixup.displacement, t->out->at);
+        take_branch(t, &t->unit->insns[fixup.to]);
+        break;
+    case TO_DISPATCH:
+        vt_asm_link(t->out, fixup.displacement, t->out->at);
+        vt_stub_keep_return(t->cache, to_target);
+        vt_asm_low_half_of_area(t->out, VT_AREA_TARGET);
+        vt_stub_dispatch(t->cache);
+        break;
+    default:
+        vt_cache_link(t->cache, t->unit->code->group, fixup.displacement,
+                      fixup.kind == CALL_TO_LABEL, vt_cache_label(t->cache, fixup.to));
+    }
+}
+
+static void claim_label(struct translation *t, const struct vt_unit_insn *insn)
+{
+    struct vt_label *label = vt_cache_label(t->cache, insn->address);
+
+    if (label->group)
+        return;
+    label->group = t->unit->code->group;
+    label->remaining = insn->remaining;
+    label->end_address = insn->end_address;
+    label->body = insn->body;
+    g_ptr_array_add(label->group->labels, label);
+}
+
+static void emit_entries(struct translation *t, struct vt_label *label, struct destination to,
+                         size_t guard)
+{
+    struct vt_word word = arrival_at(t, to);
+    struct vt_probe_stubs probes = probes_at(t, VT_SITE_ENTRY, word.address, word.remaining);
+
+    vt_stub_entries(t->cache, label, word, &probes, t->unit->code->bytes, guard);
+}
+
+static void emit_unit(struct translation *t, struct vt_regions *regions, struct vt_label *label)
+{
+    struct vt_unit *unit = t->unit;
+    size_t guard = 0;
+
+    vt_unit_scan(unit, unit->code, label->address);
+    if (!unit->code->stable) {
+        const struct vt_unit_insn *last = &unit->insns[unit->count - 1];
+
+        guard = last->address + MAX(last->insn.size, 1) - label->address;
+        vt_regions_pin(regions, unit->code, guard);
+    }
+    emit_entries(t, label, destination(t, label->address, 0), guard);
+    for (int32_t i = 0; i < unit->count; i++)
+        emit_insn(t, i);
+    for (guint i = 0; i < t->fixups->len; i++)
+        apply_fixup(t, g_array_index(t->fixups, struct fixup, i));
+    for (int32_t i = 0; i < unit->count; i++)
+        if (unit->insns[i].label)
+            claim_label(t, &unit->insns[i]);
+}
+
+static void emit(struct vt_unit *unit, struct vt_regions *regions, struct vt_code *code,
+                 struct vt_label *label)
+{
+    g_autoptr(GArray) fixups = g_array_new(FALSE, FALSE, sizeof(struct fixup));
+    struct translation t = {unit, unit->cache, &unit->cache->code, fixups};
+
+    unit->code = code;
+    /* Not into a cache line that a thread is running, which would flush its pipeline. */
+    vt_asm_align(t.out, 64);
+    if (label->group) {
+        emit_entries(&t, label, (struct destination){label->address, VT_OUTSIDE, label}, 0);
+        vt_asm_jump(t.out, label->body);
+    } else {
+        emit_unit(&t, regions, label);
+    }
+    vt_cache_relink(t.cache, label);
+}
+
+uint32_t vt_translate(struct vt_unit *unit, struct vt_regions *regions, pid_t tid, uint64_t address,
+                      bool indirect, GError **error)
+{
+    struct vt_cache *cache = unit->cache;
+    struct vt_code code;
+
+    if (!vt_cache_has_room(cache)) {
+        vt_fail(error, VT_ERROR_LIMIT, "its translated code filled the %d MiB cache",
+                VT_CODE_SIZE >> 20);
+        return 0;
+    }
+    if (!vt_regions_code(regions, tid, address, &code, error))
+        return cache->native;
+
+    struct vt_label *label = vt_cache_label(cache, address);
+
+    if (label->group && label->group->bytes && !vt_regions_is_current(regions, label->group))
+        vt_cache_drop_group(cache, label->group);
+    if (!label->jump_entry)
+        emit(unit, regions, &code, label);
+    if (indirect)
+        vt_cache_list(cache, label);
+    return label->jump_entry;
+}

@@ -1,0 +1,325 @@
+#include "collector/supervisor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib-unix.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "collector/budget.h"
+#include "collector/preamble.h"
+#include "collector/process.h"
+#include "lib/base/io.h"
+#include "lib/base/lock.h"
+#include "lib/base/units.h"
+
+#define PROGRESS_MS 250
+
+struct supervisor {
+    struct vt_session session; /* first, so that a session leads back here */
+    struct vt_launch *launch;
+    struct vt_destination *destination;
+    struct vt_record_result *result;
+    struct vt_sources sources;
+    struct vt_budget *budget;
+
+    GMutex lock; /* for these */
+    bool ending;
+    const char *ending_reason;
+    GError *error;
+};
+
+static struct supervisor *supervisor_of(struct vt_session *session)
+{
+    return (struct supervisor *)session;
+}
+
+void vt_session_notice(struct vt_session *session, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    g_autofree char *message = g_strdup_vprintf(format, args);
+    va_end(args);
+    session->options->say(message);
+}
+
+static void end(struct supervisor *supervisor, const char *reason)
+{
+    VT_LOCKED(&supervisor->lock);
+
+    if (!supervisor->ending)
+        supervisor->ending_reason = reason;
+    supervisor->ending = true;
+    g_main_context_wakeup(NULL);
+}
+
+static bool is_ending(struct supervisor *supervisor)
+{
+    VT_LOCKED(&supervisor->lock);
+
+    return supervisor->ending;
+}
+
+void vt_session_abort(struct vt_session *session, GError *error)
+{
+    struct supervisor *supervisor = supervisor_of(session);
+
+    g_mutex_lock(&supervisor->lock);
+    if (!supervisor->error)
+        supervisor->error = g_steal_pointer(&error);
+    g_mutex_unlock(&supervisor->lock);
+    g_clear_error(&error);
+    end(supervisor, NULL);
+}
+
+bool vt_signal_is_crash(int signal)
+{
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
+           signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
+}
+
+void vt_session_crashed(G_GNUC_UNUSED struct vt_session *session)
+{
+}
+
+static void on_writer_failed(const GError *error, void *data)
+{
+    vt_session_abort(data, g_error_copy(error));
+}
+
+static gboolean on_duration(void *data)
+{
+    end(data, "the duration was over");
+    return G_SOURCE_REMOVE;
+}
+
+static gboolean on_target_exit(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition,
+                               void *data)
+{
+    end(data, "the target exited");
+    return G_SOURCE_REMOVE;
+}
+
+static gboolean on_signal(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition, void *data)
+{
+    end(data, "vtrace was told to stop");
+    return G_SOURCE_REMOVE;
+}
+
+static gboolean on_front_end(int fd, GIOCondition condition, void *data)
+{
+    char request;
+
+    if (read(fd, &request, 1) <= 0)
+        return on_signal(fd, condition, data);
+    return G_SOURCE_CONTINUE;
+}
+
+static gboolean on_progress(void *data)
+{
+    const struct vt_session *session = data;
+    struct vt_writer_totals totals = vt_writer_totals(session->writer);
+
+    vt_writer_flush(session->writer);
+    session->options->progress(&totals);
+    return G_SOURCE_CONTINUE;
+}
+
+static guint milliseconds(uint64_t time_ns)
+{
+    return (guint)MIN((time_ns + VT_MS - 1) / VT_MS, G_MAXUINT);
+}
+
+static void commit(struct supervisor *supervisor)
+{
+    GError *error = NULL;
+
+    supervisor->result->saved = vt_destination_commit(supervisor->destination, &error);
+    if (error)
+        vt_session_abort(&supervisor->session, error);
+}
+
+/* The target is running, and the sources are on it. */
+static void begin_tracing(struct supervisor *supervisor)
+{
+    const struct vt_record_options *options = supervisor->session.options;
+
+    if (options->budget_percent)
+        supervisor->budget = vt_budget_new(&supervisor->sources, options->budget_percent);
+    if (options->duration_ns)
+        g_timeout_add(milliseconds(options->duration_ns), on_duration, supervisor);
+    g_timeout_add(PROGRESS_MS, on_progress, &supervisor->session);
+    if (!is_ending(supervisor))
+        commit(supervisor);
+}
+
+static bool start_sources(struct supervisor *supervisor)
+{
+    struct vt_session *session = &supervisor->session;
+    GError *error = NULL;
+
+    supervisor->result->start_ns = vt_now_ns();
+    if (is_ending(supervisor))
+        return false;
+    if ((!session->options->command && !vt_preamble_check_values(session, &error)) ||
+        !vt_sources_start(&supervisor->sources, session, &error)) {
+        vt_session_abort(session, error);
+        return false;
+    }
+    vt_preamble_write(session, supervisor->sources.kind, supervisor->result->start_ns);
+    return !is_ending(supervisor);
+}
+
+static gboolean attach(void *data)
+{
+    struct supervisor *supervisor = data;
+    struct vt_session *session = &supervisor->session;
+    const struct vt_record_options *options = session->options;
+    g_autofree char *name = vt_process_thread_name(session->pid);
+    g_autofree char *mode =
+        options->budget_percent
+            ? g_strdup_printf("in bursts, within a budget of %g%%", options->budget_percent)
+            : g_strdup("in full");
+
+    if (!start_sources(supervisor))
+        return G_SOURCE_REMOVE;
+    begin_tracing(supervisor);
+    if (!options->command)
+        vt_session_notice(session, "recording %s (%d) %s%s", name, session->pid, mode,
+                          options->duration_ns ? "" : "; Ctrl-C stops");
+    return G_SOURCE_REMOVE;
+}
+
+static gboolean on_exec(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition, void *data)
+{
+    struct supervisor *supervisor = data;
+    GError *error = NULL;
+
+    if (!vt_launch_result(supervisor->launch, &error)) {
+        supervisor->result->exec_failed = true;
+        vt_session_abort(&supervisor->session, error);
+    } else if (supervisor->session.launched) {
+        begin_tracing(supervisor);
+    } else {
+        g_timeout_add(milliseconds(supervisor->session.options->delay_ns), attach, supervisor);
+    }
+    return G_SOURCE_REMOVE;
+}
+
+static void launch_command(struct supervisor *supervisor)
+{
+    GError *error = NULL;
+
+    if (!vt_launch_admit(supervisor->launch, &error)) {
+        vt_session_abort(&supervisor->session, error);
+    } else if (supervisor->session.launched ? start_sources(supervisor) : !is_ending(supervisor)) {
+        g_unix_fd_add_full(G_PRIORITY_HIGH, supervisor->launch->result_fd, G_IO_IN | G_IO_HUP,
+                           on_exec, supervisor, NULL);
+        vt_launch_release(supervisor->launch);
+    }
+}
+
+/* Out of the terminal's reach, and holding nothing that a pipeline would wait for. */
+static void settle_in(struct supervisor *supervisor)
+{
+    vt_autofd int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    struct rlimit files;
+    sigset_t signals;
+
+    prctl(PR_SET_NAME, "vtrace-super");
+    setpgid(0, 0);
+    signal(SIGTTOU, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+    g_unix_fd_add(signalfd(-1, &signals, SFD_CLOEXEC), G_IO_IN, on_signal, supervisor);
+}
+
+static void write_end(struct supervisor *supervisor, uint64_t end_ns)
+{
+    struct vt_record_result *result = supervisor->result;
+    const GError *error = supervisor->error;
+    struct vt_end_record record = {end_ns, error ? VT_END_EARLY : 0,
+                                   (uint32_t)(result->overhead_percent * 1e4)};
+
+    vt_writer_text_record(supervisor->session.writer, VT_RECORD_END, &record, sizeof(record),
+                          error ? error->message : supervisor->ending_reason);
+    vt_writer_flush(supervisor->session.writer);
+    result->totals = vt_writer_totals(supervisor->session.writer);
+}
+
+static void finish(struct supervisor *supervisor)
+{
+    struct vt_session *session = &supervisor->session;
+    struct vt_record_result *result = supervisor->result;
+    g_autoptr(GError) error = NULL;
+
+    session->options->progress(NULL);
+    vt_close(&supervisor->launch->go_fd);
+    if (supervisor->budget)
+        result->overhead_percent = vt_budget_free(supervisor->budget);
+    vt_sources_stop(&supervisor->sources);
+
+    uint64_t end_ns = vt_now_ns();
+
+    if (result->saved && session->options->values &&
+        !vt_specs_all_matched(session->options->values, &error))
+        vt_session_notice(session, "%s", error->message);
+    if (!result->saved && !supervisor->error)
+        vt_fail(&supervisor->error, VT_ERROR_FAILED, "%s before tracing began",
+                supervisor->ending_reason);
+    vt_store_close(session->store);
+    write_end(supervisor, end_ns);
+    vt_writer_close(session->writer, supervisor->error ? NULL : &supervisor->error);
+    vt_destination_close(supervisor->destination);
+    if (supervisor->error) {
+        result->cut_short = result->saved;
+        result->failed = !result->saved || supervisor->error->code != VT_ERROR_LIMIT;
+        g_strlcpy(result->message, supervisor->error->message, sizeof(result->message));
+    }
+    result->lingers = session->linger;
+    result->finished = true;
+}
+
+void vt_supervise(const struct vt_record_options *options, struct vt_launch *launch,
+                  struct vt_destination *destination, int front_end,
+                  struct vt_record_result *result)
+{
+    struct supervisor supervisor = {
+        {options, launch->pid, options->command && !options->delay_ns, launch->executable},
+        launch,
+        destination,
+        result};
+    struct vt_session *session = &supervisor.session;
+    uint64_t limit =
+        options->max_size ? options->max_size : vt_destination_default_limit(destination);
+
+    settle_in(&supervisor);
+    session->writer = vt_writer_new(dup(destination->fd), limit, on_writer_failed, session);
+    session->store = vt_store_new(session->writer);
+    g_unix_fd_add(front_end, G_IO_IN | G_IO_HUP, on_front_end, &supervisor);
+    g_unix_fd_add(pidfd_open(session->pid, 0), G_IO_IN, on_target_exit, &supervisor);
+    if (options->command)
+        launch_command(&supervisor);
+    else
+        g_timeout_add(milliseconds(options->delay_ns), attach, &supervisor);
+    while (!is_ending(&supervisor))
+        g_main_context_iteration(NULL, TRUE);
+    finish(&supervisor);
+
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    close(front_end);
+    if (session->linger)
+        session->linger(session->linger_data);
+    _exit(0);
+}

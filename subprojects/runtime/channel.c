@@ -1,0 +1,126 @@
+/* The thread's side of its log, and of its questions to vtrace. */
+#include <asm/unistd.h>
+#include <linux/futex.h>
+#include <linux/time_types.h>
+
+#include "runtime.h"
+
+#define NAP_NS 20000000
+
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_SEQ_CST)
+#define STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_SEQ_CST)
+
+bool vt_supervised(const struct vt_area *area)
+{
+    return !(LOAD(area->owner) & FUTEX_OWNER_DIED);
+}
+
+static void ring_bell(struct vt_area *area)
+{
+    STORE(area->bell, area->bell + 1);
+    if (LOAD(area->vtrace_sleeps))
+        vt_syscall(__NR_futex, (long)&area->bell, FUTEX_WAKE, 1, 0, 0);
+}
+
+static bool wait_until(struct vt_area *area, bool (*done)(const struct vt_area *),
+                       uint64_t spin_until_tsc)
+{
+    struct __kernel_timespec nap = {0, NAP_NS};
+
+    ring_bell(area);
+    while (!done(area) && __builtin_ia32_rdtsc() < spin_until_tsc)
+        __asm__ volatile("pause");
+    while (!done(area) && vt_supervised(area)) {
+        STORE(area->thread_sleeps, 1);
+
+        uint32_t progress = LOAD(area->progress);
+
+        if (!done(area))
+            vt_syscall(__NR_futex, (long)&area->progress, FUTEX_WAIT, progress, (long)&nap, 0);
+        STORE(area->thread_sleeps, 0);
+    }
+    return vt_supervised(area);
+}
+
+static uint32_t backlog(const struct vt_area *area)
+{
+    return (area->log - (uint64_t)area->ring - LOAD(area->drained)) & (area->ring_size - 1);
+}
+
+/* The ring never fills to the brim, where it would look empty. */
+static bool has_room(const struct vt_area *area)
+{
+    return backlog(area) + VT_SEGMENT_SIZE < area->ring_size;
+}
+
+static bool is_half_empty(const struct vt_area *area)
+{
+    return backlog(area) <= area->ring_size / 2;
+}
+
+static bool is_answered(const struct vt_area *area)
+{
+    return LOAD(area->answered) == area->asked;
+}
+
+void vt_log_commit(struct vt_area *area, const void *end)
+{
+    __atomic_store_n(&area->log, (uint64_t)end, __ATOMIC_RELEASE);
+}
+
+static void finish_time(struct vt_area *area, struct vt_log_time *time, uint64_t start_tsc,
+                        bool waited)
+{
+    time->start_tsc = start_tsc;
+    time->end_tsc = waited ? __builtin_ia32_rdtsc() : start_tsc;
+    vt_log_commit(area, time + 1);
+}
+
+bool vt_log_next_segment(struct vt_area *area)
+{
+    uint64_t start_tsc = __builtin_ia32_rdtsc();
+    bool waits = !has_room(area);
+
+    if (waits && !wait_until(area, is_half_empty, 0))
+        return false;
+    if (backlog(area) >= area->ring_size / 4)
+        ring_bell(area);
+
+    uint32_t *tag = area->ring + ((area->log - (uint64_t)area->ring) & (area->ring_size - 1)) / 4;
+
+    *tag = VT_LOG_TIME;
+    finish_time(area, (struct vt_log_time *)(tag + 1), start_tsc, waits);
+    return vt_supervised(area);
+}
+
+void *vt_log_begin(struct vt_area *area, enum vt_log_tag tag, uint32_t size)
+{
+    uint32_t *at = (uint32_t *)area->log;
+    uint32_t room = VT_SEGMENT_SIZE - area->log % VT_SEGMENT_SIZE;
+
+    if (room <= sizeof(*at) + size) {
+        for (; room; room -= sizeof(*at))
+            *at++ = VT_LOG_PAD;
+        vt_log_commit(area, at);
+        if (!vt_log_next_segment(area))
+            return NULL;
+        at = (uint32_t *)area->log;
+    }
+    *at = tag;
+    return at + 1;
+}
+
+bool vt_ask(struct vt_area *area, uint64_t spin_cycles)
+{
+    uint64_t start_tsc = __builtin_ia32_rdtsc();
+
+    STORE(area->asked, area->asked + 1);
+    if (!wait_until(area, is_answered, start_tsc + spin_cycles))
+        return false;
+
+    struct vt_log_time *time = vt_log_begin(area, VT_LOG_TIME, sizeof(*time));
+
+    if (time)
+        finish_time(area, time, start_tsc, true);
+    return time;
+}

@@ -1,0 +1,78 @@
+/*
+ * The ways into and out of the runtime. A signal may stop a thread at any instruction here, so the
+ * header tells vtrace where the program's registers are at each.
+ */
+#include "wire.h"
+
+        .intel_syntax noprefix
+        .section .header, "ax"
+
+start:  .long enter - start, reason_saved - start, registers_saved - start, flags_saved - start
+        .long vt_gate_syscall - start, syscall_done - start
+        .long vt_gate_sigreturn - start, sigreturn_armed - start
+        .long sigreturn_done - start, sigreturn_saved - start
+
+        .globl vt_gate_syscall, vt_gate_sigreturn
+vt_gate_syscall:
+        syscall
+syscall_done:
+        mov rcx, gs:[VT_AREA_TARGET]
+        mov gs:[VT_AREA_RCX], rcx
+        mov ecx, VT_REASON_SYSRET
+        jmp enter
+
+/* Points the signal frame back here, as the kernel would otherwise resume the thread untraced. */
+vt_gate_sigreturn:
+        mov rcx, [rsp + VT_SIGFRAME_RIP]
+        mov gs:[VT_AREA_RETURN_TO], rcx
+        lea rcx, [rip + sigreturn_done]
+        mov [rsp + VT_SIGFRAME_RIP], rcx
+sigreturn_armed:
+        syscall
+sigreturn_done:
+        mov gs:[VT_AREA_RCX], rcx
+sigreturn_saved:
+        mov ecx, VT_REASON_SIGRET
+
+enter:  mov gs:[VT_AREA_REASON], ecx
+reason_saved:
+        .set number, 0
+        .irp register, rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15
+        .if number != 2
+        mov gs:[VT_AREA_REGISTER(number)], \register
+        .endif
+        .set number, number + 1
+        .endr
+registers_saved:
+        mov rsp, gs:[VT_AREA_STACK_TOP]
+        pushfq
+        pop qword ptr gs:[VT_AREA_FLAGS]
+flags_saved:
+        cld
+        mov rdi, gs:[VT_AREA_SELF]
+        call vt_runtime_main
+        mov gs:[VT_AREA_RESUME], rax
+        push qword ptr gs:[VT_AREA_FLAGS]
+        popfq
+        .set number, 0
+        .irp register, rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15
+        mov \register, gs:[VT_AREA_REGISTER(number)]
+        .set number, number + 1
+        .endr
+        jmp gs:[VT_AREA_RESUME]
+
+/* uint64_t vt_read_vector(unsigned number): the low half of XMM0 to XMM15. */
+        .globl vt_read_vector
+vt_read_vector:
+        mov edi, edi
+        lea rax, [rip + 1f]
+        lea rax, [rax + 8 * rdi]
+        jmp rax
+        .balign 8
+1:      .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+        movq rax, xmm\number
+        ret
+        .balign 8
+        .endr
+
+        .section .note.GNU-stack, "", @progbits

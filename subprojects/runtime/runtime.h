@@ -1,0 +1,45 @@
+/*
+ * The code that runs inside the target, on the area's own stack, with no library.
+ *
+ * It touches only general registers. vtrace may abandon it at any instruction, to deliver a signal:
+ * each step therefore takes effect with one store, to area.log.
+ */
+#pragma once
+
+#include "wire.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Returns the address to go on at, with the program's registers restored. */
+uint64_t vt_runtime_main(struct vt_area *area);
+
+/* Room for a record of @size bytes after its @tag, or NULL if vtrace is gone. */
+void *vt_log_begin(struct vt_area *area, enum vt_log_tag tag, uint32_t size);
+void vt_log_commit(struct vt_area *area, const void *end);
+
+/* These are false if vtrace is gone. */
+bool vt_log_next_segment(struct vt_area *area);
+bool vt_ask(struct vt_area *area, uint64_t spin_cycles);
+bool vt_sample(struct vt_area *area, uint32_t word);
+bool vt_supervised(const struct vt_area *area);
+
+uint64_t vt_read_vector(unsigned number);
+extern const char vt_gate_syscall[], vt_gate_sigreturn[];
+
+#pragma GCC visibility pop
+
+static inline const struct vt_shared *vt_shared(const struct vt_area *area)
+{
+    return (const struct vt_shared *)area->shared;
+}
+
+static inline long vt_syscall(long number, long a, long b, long c, long d, long e)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
+
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}

@@ -1,0 +1,127 @@
+/* Takes a sample at a probe whose countdown has run out, and starts the next countdown. */
+#include <asm/unistd.h>
+
+#include "runtime.h"
+
+#define PAGE_SIZE 4096
+/* An adaptive probe takes about this many samples each time that its hits grow e-fold. */
+#define ADAPTIVE_SAMPLES 48
+#define ADAPTIVE_MAX_PERIOD 32768
+
+static bool read_register(void *thread, unsigned number, uint64_t *value)
+{
+    const struct vt_area *area = thread;
+
+    if (number < VT_GENERAL_REGISTERS)
+        *value = area->registers[number];
+    else if (number - VT_XMM0 < 16)
+        *value = vt_read_vector(number - VT_XMM0);
+    else
+        return false;
+    return true;
+}
+
+/* Asks the kernel, since a fault here would be the program's to suffer. Returns the bytes read. */
+static long read_safely(struct vt_area *area, uint64_t address, void *out, uint64_t size)
+{
+    uint64_t first = PAGE_SIZE - address % PAGE_SIZE;
+
+    first = first < size ? first : size;
+
+    /* A read that fails part-way keeps only whole elements, so each page gets its own. */
+    uint64_t local[] = {(uint64_t)out, size};
+    uint64_t remote[] = {address, first, address + first, size - first};
+
+    if (!area->pid)
+        area->pid = vt_syscall(__NR_gettid, 0, 0, 0, 0, 0);
+    return vt_syscall(__NR_process_vm_readv, area->pid, (long)local, 1, (long)remote, 2);
+}
+
+static bool on_stack_page(const struct vt_area *area, uint64_t address, unsigned size)
+{
+    uint64_t page = area->registers[VT_RSP] / PAGE_SIZE;
+
+    return address / PAGE_SIZE == page && (address + size - 1) / PAGE_SIZE == page;
+}
+
+static bool read_memory(void *thread, uint64_t address, void *out, unsigned size, bool string)
+{
+    uint8_t *bytes = out;
+    long count = size;
+    bool ended = false;
+
+    if (on_stack_page(thread, address, size)) {
+        for (unsigned i = 0; i < size; i++)
+            bytes[i] = ((const uint8_t *)address)[i];
+    } else {
+        count = read_safely(thread, address, out, size);
+    }
+    for (long i = 0; string && i < count; i++) {
+        ended = ended || !bytes[i];
+        bytes[i] = ended ? 0 : bytes[i];
+    }
+    return count == size || ended;
+}
+
+static void take_snapshot(const struct vt_area *area, struct vt_snapshot *snapshot)
+{
+    const uint64_t *stack = (const uint64_t *)area->registers[VT_RSP];
+    unsigned words = 0;
+
+    for (unsigned i = 0; i < VT_GENERAL_REGISTERS; i++)
+        snapshot->general[i] = area->registers[i];
+    for (unsigned i = 0; i < sizeof(snapshot->vector) / 8; i++)
+        snapshot->vector[i] = vt_read_vector(i);
+    for (; words < sizeof(snapshot->stack) / 8 && on_stack_page(area, (uint64_t)&stack[words], 8);
+         words++)
+        snapshot->stack[words] = stack[words];
+    snapshot->stack_size = 8 * words;
+}
+
+/* Uniform over 0 to 2 * (@period - 1): a fixed stride would alias with the program's loops. */
+static uint32_t hits_to_skip(struct vt_area *area, uint64_t period)
+{
+    area->random = area->random * 6364136223846793005ULL + 1442695040888963407ULL;
+    return (area->random >> 32) * (2 * period - 1) >> 32;
+}
+
+static uint64_t adaptive_period(uint64_t hits)
+{
+    uint64_t period = 1 + hits / ADAPTIVE_SAMPLES;
+
+    return period < ADAPTIVE_MAX_PERIOD ? period : ADAPTIVE_MAX_PERIOD;
+}
+
+bool vt_sample(struct vt_area *area, uint32_t word)
+{
+    const struct vt_shared *shared = vt_shared(area);
+    uint32_t index = shared->points[word].probe;
+    const struct vt_probe *probe = &shared->probes[index];
+    const struct vt_plan *plan =
+        probe->plan == VT_PLAN_SNAPSHOT ? NULL : &shared->plans[probe->plan];
+    struct vt_counter *counter = &area->counters[index];
+    uint32_t size = vt_sample_size(plan);
+    struct vt_log_sample *sample = vt_log_begin(area, VT_LOG_SAMPLE, sizeof(*sample) + size);
+
+    if (!sample)
+        return false;
+
+    uint32_t *bytes = (void *)(sample + 1);
+
+    *sample = (struct vt_log_sample){word, counter->period + 1};
+    if (plan) {
+        sample->tsc = __builtin_ia32_rdtsc();
+        for (uint32_t i = 0; i < size / 4; i++)
+            bytes[i] = 0;
+        sample->unreadable = vt_capture(plan, (struct vt_capture_hooks){read_register, read_memory},
+                                        area, probe->bias, (uint8_t *)bytes);
+    } else {
+        take_snapshot(area, (void *)bytes);
+    }
+    counter->hits += sample->weight;
+    counter->period =
+        hits_to_skip(area, probe->period ? probe->period : adaptive_period(counter->hits));
+    counter->countdown = counter->period;
+    vt_log_commit(area, bytes + size / 4);
+    return true;
+}

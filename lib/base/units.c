@@ -38,8 +38,9 @@ static bool parse_quantity(const char *text, const struct unit *units, double *v
 
 bool vt_parse_time(const char *text, uint64_t *time_ns, GError **error)
 {
-    static const struct unit units[] = {{"ns", 1},   {"us", 1e3},   {"µs", 1e3},  {"ms", 1e6}, {"s", 1e9},
-                                        {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}, {NULL}};
+    static const struct unit units[] = {{"ns", 1},     {"us", 1e3},   {"µs", 1e3},
+                                        {"ms", 1e6},   {"s", 1e9},    {"m", 60e9},
+                                        {"min", 60e9}, {"h", 3600e9}, {NULL}};
     double value;
 
     if (!parse_quantity(text, units, &value))
@@ -53,9 +54,9 @@ bool vt_parse_time(const char *text, uint64_t *time_ns, GError **error)
 bool vt_parse_size(const char *text, uint64_t *bytes, GError **error)
 {
     static const struct unit units[] = {
-        {"", 1},       {"b", 1},       {"k", 0x1p10},   {"kb", 0x1p10}, {"kib", 0x1p10},
-        {"m", 0x1p20}, {"mb", 0x1p20}, {"mib", 0x1p20}, {"g", 0x1p30},  {"gb", 0x1p30},
-        {"gib", 0x1p30}, {"t", 0x1p40}, {"tb", 0x1p40}, {"tib", 0x1p40}, {NULL}};
+        {"", 1},         {"b", 1},       {"k", 0x1p10},   {"kb", 0x1p10},  {"kib", 0x1p10},
+        {"m", 0x1p20},   {"mb", 0x1p20}, {"mib", 0x1p20}, {"g", 0x1p30},   {"gb", 0x1p30},
+        {"gib", 0x1p30}, {"t", 0x1p40},  {"tb", 0x1p40},  {"tib", 0x1p40}, {NULL}};
     double value;
 
     if (!parse_quantity(text, units, &value))

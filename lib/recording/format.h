@@ -197,7 +197,7 @@ struct vt_span_record {
     uint32_t quality; /* enum vt_quality */
 };
 
-/* Thread @tid, or whatever ran in @stream, went untraced from @time_ns. Tail: the cause, as text. */
+/* Thread @tid, or whatever ran in @stream, went untraced from @time_ns. Tail: the cause. */
 struct vt_gap_record {
     uint64_t time_ns;
     uint32_t tid;

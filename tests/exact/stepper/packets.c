@@ -23,6 +23,22 @@ struct vt_packets {
     uint64_t cyc_ns; /* up to which CYC packets have counted */
 };
 
+struct vt_pt_config vt_packets_config(const struct vt_packet_options *options)
+{
+    /* IA32_RTIT_CTL: TraceEn, TSCEn and BranchEn; DisRETC; MTCEn and MTCFreq. */
+    const uint64_t basic = 1 | 1 << 10 | 1 << 13, plain_returns = 1 << 11;
+    const uint64_t timing = VT_PACKETS_CYC_ENABLE | 1 << 9 | VT_PACKETS_MTC_PERIOD << 14;
+
+    return (struct vt_pt_config){
+        .control =
+            basic | (options->timing ? timing : 0) | (options->plain_returns ? plain_returns : 0),
+        .tsc_denominator = 1,
+        .tsc_numerator = VT_PACKETS_TSC_PER_CTC,
+        .mtc_period = VT_PACKETS_MTC_PERIOD,
+        .nominal_ratio = VT_PACKETS_RATIO,
+    };
+}
+
 struct vt_packets *vt_packets_new(const struct vt_packet_options *options)
 {
     struct vt_packets *packets = g_new0(struct vt_packets, 1);

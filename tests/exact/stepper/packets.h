@@ -6,6 +6,7 @@
 
 #include <glib.h>
 
+#include "lib/perf/format.h"
 #include "tests/exact/stepper/step.h"
 
 /* With timing: TSC ticks for each crystal tick, the MTC period, and the ratio of 1 cycle a tick. */
@@ -23,6 +24,10 @@ struct vt_packet_options {
     int psb_bytes;       /* between sync points; 0 for 4096 */
     int interrupt_every; /* instructions; 0 for no interrupts */
 };
+
+/* The configuration that makes hardware write such packets, and its bit for CYC. */
+struct vt_pt_config vt_packets_config(const struct vt_packet_options *options);
+#define VT_PACKETS_CYC_ENABLE 2
 
 struct vt_packets;
 

@@ -2,7 +2,6 @@
 
 #include "lib/base/io.h"
 #include "lib/base/units.h"
-#include "lib/perf/format.h"
 #include "tests/exact/stepper/maps.h"
 
 #define FILE_CHUNK_SIZE (4U << 20)
@@ -128,18 +127,8 @@ static void free_space(void *data)
 
 static void write_stream(struct vt_step_recorder *recorder, uint32_t id, pid_t tid)
 {
-    /* IA32_RTIT_CTL: TraceEn, TSCEn and BranchEn; CYCEn, MTCEn and MTCFreq; DisRETC. */
-    const uint64_t basic = 1 | 1 << 10 | 1 << 13, plain_returns = 1 << 11;
-    const uint64_t timing = 1 << 1 | 1 << 9 | VT_PACKETS_MTC_PERIOD << 14;
     struct vt_stream_record record = {id, VT_SOURCE_INTEL_PT, VT_ARCH_X86_64, tid, .time_mult = 1};
-    struct vt_pt_config config = {
-        .control = basic | (recorder->options.timing ? timing : 0) |
-                   (recorder->options.plain_returns ? plain_returns : 0),
-        .tsc_denominator = 1,
-        .tsc_numerator = VT_PACKETS_TSC_PER_CTC,
-        .mtc_period = VT_PACKETS_MTC_PERIOD,
-        .nominal_ratio = VT_PACKETS_RATIO,
-    };
+    struct vt_pt_config config = vt_packets_config(&recorder->options);
 
     vt_writer_record(recorder->writer, VT_RECORD_STREAM, &record, sizeof record, &config,
                      sizeof config);

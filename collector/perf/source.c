@@ -1,0 +1,321 @@
+/*
+ * One collector serves both kinds of hardware. Its thread drains the lanes into the feed; the
+ * session's calls take the same lock, and so find the lanes between two rounds.
+ */
+#include "collector/perf/source.h"
+
+#include <sys/epoll.h>
+
+#include "collector/perf/clock.h"
+#include "collector/perf/filter.h"
+#include "collector/perf/layout.h"
+#include "lib/base/io.h"
+#include "lib/base/lock.h"
+#include "lib/base/units.h"
+
+/* Sideband wakes nobody. Maps should be read while their process lives, and births heard of soon.
+ */
+#define CPU_ROUND_MS 10
+#define THREAD_ROUND_MS 1
+
+#define MAX_REFUSALS 20
+
+/* What the hardware itself costs cannot be observed. This is 5% at 200 MB/s: an estimate. */
+#define BYTES_PER_COST_NS 4
+
+/* Until it has been measured, a sink is taken to fill at 200 MB/s. */
+#define NS_PER_SINK_BYTE 5
+
+struct hardware {
+    struct vt_session *session;
+    struct vt_trace_unit unit;
+    struct vt_address_filter *filter;
+    struct vt_lane_plan plan;
+    struct vt_feed *feed;
+    GThread *thread;
+    _Atomic bool stopping;
+
+    GMutex lock;
+    GPtrArray *lanes;
+    struct vt_lane_news news;
+    bool on;
+    bool aborted;
+    uint64_t switching_ns;
+    /* For a sink that has no interrupt: when it last delivered, and how long it may then fill. */
+    uint64_t delivered_ns;
+    uint64_t fill_ns;
+};
+
+static uint64_t perf_now(const struct hardware *self)
+{
+    return vt_perf_now(&self->unit.clock);
+}
+
+static void switch_all(struct hardware *self, bool on)
+{
+    uint64_t start_ns = vt_now_ns();
+
+    for (guint i = 0; i < self->lanes->len; i++)
+        vt_lane_switch(self->lanes->pdata[i], on);
+    self->on = on;
+    self->delivered_ns = vt_now_ns();
+    self->switching_ns += self->delivered_ns - start_ns;
+}
+
+static void adopt(struct hardware *self, const struct vt_birth *birth)
+{
+    struct vt_lane_plan plan = self->plan;
+    struct vt_ring_owner owner = {-1, birth->tid};
+
+    for (guint i = 0; i < self->lanes->len; i++)
+        if (((struct vt_lane *)self->lanes->pdata[i])->owner.tid == birth->tid)
+            return;
+    plan.start_on_exec = false;
+
+    uint64_t time = perf_now(self);
+    struct vt_lane *lane = vt_layout_open_thread(&plan, birth->tid, NULL);
+
+    if (self->on || !lane)
+        vt_feed_loss(self->feed, owner, birth->time,
+                     lane ? "a new thread ran before its trace buffer was ready"
+                          : "a new thread ended too soon for a trace buffer, or none was left");
+    if (!lane)
+        return;
+    /* It may have mapped code in the meantime. */
+    vt_feed_process(self->feed, birth->pid, time, true);
+    vt_lane_switch(lane, self->on);
+    g_ptr_array_add(self->lanes, lane);
+}
+
+static void abort_as_silent(struct hardware *self)
+{
+    if (!self->aborted)
+        vt_session_abort(self->session,
+                         g_error_new(VT_ERROR, VT_ERROR_UNSUPPORTED, "%s gave no trace: %s",
+                                     self->unit.name, self->unit.silent_cause));
+    self->aborted = true;
+}
+
+static void drain_all(struct hardware *self)
+{
+    struct vt_lane_news *news = &self->news;
+    uint64_t before = news->trace_bytes;
+
+    for (guint i = 0; i < self->lanes->len; i++)
+        vt_lane_drain(self->lanes->pdata[i], self->feed, news);
+    for (guint i = 0; i < news->births->len; i++)
+        adopt(self, &g_array_index(news->births, struct vt_birth, i));
+    g_array_set_size(news->births, 0);
+    vt_feed_end_round(self->feed);
+    if (news->trace_bytes > before)
+        self->delivered_ns = vt_now_ns();
+    if (!news->trace_bytes && news->refusals > MAX_REFUSALS && !self->plan.shape.overwrite)
+        abort_as_silent(self);
+}
+
+/* Switches the lanes off, which makes the hardware deliver, and takes all that they hold. */
+static void pause_and_collect(struct hardware *self)
+{
+    switch_all(self, false);
+    drain_all(self);
+    for (guint i = 0; self->plan.shape.overwrite && i < self->lanes->len; i++)
+        vt_lane_snapshot(self->lanes->pdata[i], self->feed, perf_now(self), &self->news);
+}
+
+static void resume(struct hardware *self)
+{
+    switch_all(self, true);
+    for (guint i = 0; i < self->lanes->len; i++)
+        vt_lane_note_pause(self->lanes->pdata[i], self->feed, perf_now(self));
+}
+
+/* A short pause loses less than a sink that wraps. Aim to come when it is half full. */
+static void empty_sink_if_due(struct hardware *self)
+{
+    uint64_t filling_ns = vt_now_ns() - self->delivered_ns;
+    uint64_t before = self->news.trace_bytes;
+    bool running = false;
+
+    for (guint i = 0; i < self->lanes->len; i++)
+        running |= ((struct vt_lane *)self->lanes->pdata[i])->running;
+    if (!running)
+        self->delivered_ns = vt_now_ns();
+    if (!running || filling_ns < self->fill_ns)
+        return;
+    pause_and_collect(self);
+    resume(self);
+
+    double share = (double)(self->news.trace_bytes - before) / self->plan.shape.aux_size;
+
+    self->fill_ns = MIN(filling_ns / MAX(2 * share, 0.5), VT_SECOND);
+}
+
+/* The event's thread has exited, and so have all that inherited it. */
+static void hang_up(struct hardware *self, int fd)
+{
+    epoll_ctl(self->plan.epoll, EPOLL_CTL_DEL, fd, NULL);
+    for (guint i = 0; i < self->lanes->len; i++) {
+        struct vt_lane *lane = self->lanes->pdata[i];
+
+        if (lane->owner.cpu >= 0 || g_array_index(lane->trace_fds, int, 0) != fd)
+            continue;
+        if (lane->shape.overwrite)
+            vt_lane_snapshot(lane, self->feed, perf_now(self), &self->news);
+        g_ptr_array_remove_index_fast(self->lanes, i);
+        return;
+    }
+}
+
+static void *run(void *data)
+{
+    struct hardware *self = data;
+    bool per_cpu = ((struct vt_lane *)self->lanes->pdata[0])->owner.cpu >= 0;
+
+    while (!self->stopping) {
+        struct epoll_event events[64];
+        int count = epoll_wait(self->plan.epoll, events, G_N_ELEMENTS(events),
+                               per_cpu ? CPU_ROUND_MS : THREAD_ROUND_MS);
+        VT_LOCKED(&self->lock);
+
+        drain_all(self);
+        for (int i = 0; i < count; i++)
+            if (events[i].events & EPOLLHUP)
+                hang_up(self, events[i].data.fd);
+        if (self->on && self->unit.needs_stops && !self->plan.shape.overwrite)
+            empty_sink_if_due(self);
+    }
+    return NULL;
+}
+
+static void hardware_free(struct hardware *self)
+{
+    g_clear_pointer(&self->lanes, g_ptr_array_unref);
+    g_clear_pointer(&self->feed, vt_feed_close);
+    g_clear_pointer(&self->filter, vt_address_filter_free);
+    g_array_unref(self->news.births);
+    vt_close(&self->plan.epoll);
+    g_free(self);
+}
+
+VT_DEFINE_AUTO(hardware, hardware_free)
+
+static void *start(vt_discover_fn *discover, struct vt_session *session, GError **error)
+{
+    g_autoptr(hardware) self = g_new0(struct hardware, 1);
+    const struct vt_record_options *options = session->options;
+
+    self->session = session;
+    self->on = !options->budget_percent;
+    self->news.births = g_array_new(FALSE, FALSE, sizeof(struct vt_birth));
+    self->plan = (struct vt_lane_plan){&self->unit, .start_on_exec = self->on && session->launched,
+                                       .epoll = epoll_create1(EPOLL_CLOEXEC)};
+    if (!discover(&self->unit, options, error))
+        return NULL;
+    if (options->filters) {
+        if (!(self->filter = vt_address_filter_new(session, self->unit.address_ranges, error)))
+            return NULL;
+        self->plan.filter = vt_address_filter_text(self->filter);
+    }
+
+    /* Read the maps once their changes are being reported, but date them before any of those. */
+    uint64_t time = perf_now(self);
+
+    if (!(self->lanes = vt_layout_open(session, &self->plan, error)))
+        return NULL;
+    self->feed = vt_feed_new(session, &self->unit);
+    vt_feed_process(self->feed, session->pid, time, !session->launched);
+    self->fill_ns = self->plan.shape.aux_size / 2 * NS_PER_SINK_BYTE;
+    self->delivered_ns = vt_now_ns();
+    if (self->on && !session->launched)
+        switch_all(self, true);
+    self->thread = g_thread_new("vtrace-rings", run, self);
+    return g_steal_pointer(&self);
+}
+
+static void begin_burst(void *source, double weight)
+{
+    struct hardware *self = source;
+    VT_LOCKED(&self->lock);
+
+    vt_feed_burst(self->feed, weight);
+    switch_all(self, true);
+}
+
+static void end_burst(void *source)
+{
+    struct hardware *self = source;
+    VT_LOCKED(&self->lock);
+
+    pause_and_collect(self);
+}
+
+static uint64_t cost_ns(void *source)
+{
+    struct hardware *self = source;
+    VT_LOCKED(&self->lock);
+
+    return self->news.trace_bytes / BYTES_PER_COST_NS + self->switching_ns;
+}
+
+static void flush(void *source)
+{
+    struct hardware *self = source;
+    VT_LOCKED(&self->lock);
+    bool was_on = self->on;
+
+    pause_and_collect(self);
+    if (was_on)
+        resume(self);
+    vt_feed_flush(self->feed);
+}
+
+static void stop(void *source)
+{
+    g_autoptr(hardware) self = source;
+    const struct vt_session *session = self->session;
+
+    self->stopping = true;
+    g_thread_join(self->thread);
+    pause_and_collect(self);
+    /* A whole program always leaves some trace. A part of one may well have been idle. */
+    if (!self->news.trace_bytes &&
+        (self->news.refusals ||
+         (self->plan.start_on_exec && !session->options->filters && self->news.executed)))
+        abort_as_silent(self);
+}
+
+static bool check(vt_discover_fn *discover, GError **error)
+{
+    struct vt_trace_unit unit;
+
+    return discover(&unit, &(struct vt_record_options){0}, error) && vt_layout_probe(&unit, error);
+}
+
+static bool check_intel_pt(GError **error)
+{
+    return check(vt_intel_pt_discover, error);
+}
+
+static bool check_coresight(GError **error)
+{
+    return check(vt_coresight_discover, error);
+}
+
+static void *start_intel_pt(struct vt_session *session, GError **error)
+{
+    return start(vt_intel_pt_discover, session, error);
+}
+
+static void *start_coresight(struct vt_session *session, GError **error)
+{
+    return start(vt_coresight_discover, session, error);
+}
+
+#define SHARED_OPERATIONS                                                                          \
+    .begin_burst = begin_burst, .end_burst = end_burst, .cost_ns = cost_ns, .flush = flush,        \
+    .stop = stop
+
+const struct vt_source_ops vt_intel_pt_source = {VT_SOURCE_INTEL_PT, .check = check_intel_pt,
+                                                 .start = start_intel_pt, SHARED_OPERATIONS};
+const struct vt_source_ops vt_coresight_source = {VT_SOURCE_CORESIGHT, .check = check_coresight,
+                                                  .start = start_coresight, SHARED_OPERATIONS};

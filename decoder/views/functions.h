@@ -18,7 +18,8 @@ struct vt_merged_function {
 };
 
 struct vt_functions {
-    GPtrArray *list; /* struct vt_merged_function, by index */
+    GPtrArray *list;  /* struct vt_merged_function, by index */
+    GPtrArray *flows; /* those added so far */
     GHashTable *by_routine;
     GHashTable *by_identity;
 };
@@ -32,6 +33,9 @@ const struct vt_merged_function *vt_functions_get(struct vt_functions *functions
 
 /* Adds the costs of a flow that has run. */
 void vt_functions_add(struct vt_functions *functions, const struct vt_flow *flow);
+
+/* By build id or, where neither has one, by path. */
+bool vt_same_build(const struct vt_file *a, const struct vt_file *b);
 
 static inline const char *vt_merged_name(const struct vt_merged_function *function)
 {
@@ -63,3 +67,12 @@ static inline int vt_descending(uint64_t a, uint64_t b)
 {
     return (a < b) - (a > b);
 }
+
+/* The time since the recording's start, which is what users see and type. */
+static inline uint64_t vt_model_elapsed(const struct vt_model *model, uint64_t time_ns)
+{
+    return time_ns - MIN(time_ns, model->start.time_ns);
+}
+
+/* Whether any of its trace has timestamps. */
+bool vt_model_is_timed(const struct vt_model *model);

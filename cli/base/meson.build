@@ -1,1 +1,1 @@
-sources += files('options.c', 'out.c', 'progress.c')
+sources += files('file.c', 'options.c', 'out.c', 'progress.c')

@@ -8,7 +8,7 @@
 
 #include "cli/base/options.h"
 #include "cli/table/table.h"
-#include "decoder/views/functions.h"
+#include "decoder/views/timeline.h"
 
 struct vt_reading_options {
     GPtrArray *paths;
@@ -63,11 +63,18 @@ void vt_reading_need(struct vt_reading *reading, unsigned needs);
  */
 bool vt_reading_run(struct vt_reading *reading, GError **error);
 
+/* Before it runs: adds a `struct vt_timeline` of the selected functions to each input. */
+GPtrArray *vt_reading_timelines(struct vt_reading *reading, struct vt_timeline_options options);
+
 /* Replaces the flows with new ones, for another pass. All that the old ones gave is gone. */
 void vt_reading_rewind(struct vt_reading *reading);
 
 /* Whether --function and --module let @routine have rows. May be asked at any time. */
 bool vt_reading_selects(const struct vt_reading *reading, const struct vt_routine *routine);
+bool vt_reading_selects_file(const struct vt_reading *reading, const struct vt_file *file);
+
+/* Once it has run: each selected `struct vt_merged_function`, by its own cost. */
+GPtrArray *vt_reading_functions(const struct vt_reading *reading);
 
 static inline const struct vt_merged_function *vt_reading_function(struct vt_reading *reading,
                                                                    const struct vt_routine *routine)
@@ -87,3 +94,14 @@ void vt_reading_qualify_times(const struct vt_reading *reading, struct vt_table 
 
 /* Says the same on standard error, for output that has no place for notes. */
 void vt_reading_warn(const struct vt_reading *reading);
+
+/* Sets "instructions", "time_ns", "wait_ns" and "share". Times are null if the trace has none. */
+void vt_row_set_cost(json_object *row, const struct vt_reading *reading, struct vt_cost cost);
+
+/* The same for "self", "self_ns", "self_wait_ns" and "self_share", and the four of "total". */
+void vt_row_set_self_and_total(json_object *row, const struct vt_reading *reading,
+                               struct vt_cost self, struct vt_cost total);
+
+/* A row of the functions view. */
+void vt_row_set_function(json_object *row, const struct vt_reading *reading,
+                         const struct vt_merged_function *function);

@@ -1,8 +1,8 @@
-/* Paths as people read them: by their source lines or, without any, by their addresses. */
+/* Paths and places as people read them: by their source lines or, without any, by addresses. */
 #pragma once
 
 #include "cli/table/row.h"
-#include "decoder/flow/flow.h"
+#include "decoder/views/counts.h"
 
 struct vt_step {
     const char *file;
@@ -15,8 +15,33 @@ struct vt_step {
  */
 GArray *vt_path_steps(const struct vt_path *path);
 
-/* "table.c:41 → 47 → 52" or "+0x0 → +0x4c", from the function's entry. Free it with g_free(). */
+/* "table.c:41 → 47 → 52" or "+0..1c → +4c..60", from the entry. Free it with g_free(). */
 char *vt_path_route(const struct vt_path *path);
+
+/* The same from its @steps, and with " ↺" if it ends in a back edge. */
+char *vt_route_with_end(const struct vt_path *path, const GArray *steps);
 
 /* Appends the numbers of @steps to the JSON @list. */
 void vt_list_add_lines(json_object *list, const GArray *steps);
+
+/* Sets "file", "line" and, for the text, "place": "table.c:41". All are null if @file is NULL. */
+void vt_row_set_place(json_object *row, const char *file, uint32_t line);
+
+/* Sets @field to the names on a stack, outermost first. */
+void vt_row_set_stack(json_object *row, const char *field, const struct vt_context *context);
+
+/* "parse+0x1c". Free it with g_free(). */
+char *vt_code_label(const struct vt_routine *routine, uint64_t offset);
+
+/* The last component of @path, in place. */
+const char *vt_file_name(const char *path);
+
+/* Sets "function", "address" and the place, which is the address where there is no line. */
+void vt_row_set_code(json_object *row, const struct vt_routine *routine, const struct vt_file *file,
+                     uint64_t offset);
+
+/* For a conditional or indirect branch, sets "taken", "not_taken", "taken_share" and "targets". */
+void vt_row_set_branch(json_object *row, const struct vt_counted_insn *insn);
+
+/* The commonest of those targets: "→ add 75%, sub 25%", or "". Free it with g_free(). */
+char *vt_format_targets(const json_object *row);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cli/reading/reading.h"
+#include "cli/registry.h"
 
 struct vt_view {
     const char *name;
@@ -13,6 +14,15 @@ struct vt_view {
     size_t text_rows; /* how many rows the text shows without --top, or 0 for all */
     /* Decodes what it needs, and adds the rows in rank order. */
     bool (*build)(struct vt_reading *reading, struct vt_table *table, GError **error);
-    /* The text, apart from the notes. NULL prints the columns. */
+    /* The text, apart from the notes. NULL prints the columns. It may rewrite the rows. */
     void (*print)(const struct vt_table *table, struct vt_out *out);
+    /* It may have millions of rows and never looks back at one, so they can be written at once. */
+    bool streams;
 };
+
+/* A table of at most @limit rows, or of all if that is 0, marked as its inputs demand. */
+struct vt_table *vt_view_build(const struct vt_view *view, struct vt_reading *reading, size_t limit,
+                               GError **error);
+
+#define VT_DECLARE_VIEW(name) extern const struct vt_view vt_##name##_view;
+VT_VIEWS(VT_DECLARE_VIEW)

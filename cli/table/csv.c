@@ -34,9 +34,11 @@ static void print_cell(json_object *value, FILE *file)
 
 void vt_table_print_csv(const struct vt_table *table, struct vt_out *out)
 {
-    for (const struct vt_column *column = table->columns; column->field; column++)
-        fprintf(out->file, "%s,", column->field);
-    fputs("exact\n", out->file);
+    if (!table->drained) {
+        for (const struct vt_column *column = table->columns; column->field; column++)
+            fprintf(out->file, "%s,", column->field);
+        fputs("exact\n", out->file);
+    }
     for (size_t i = 0; i < vt_table_length(table); i++) {
         for (const struct vt_column *column = table->columns; column->field; column++) {
             print_cell(json_object_object_get(vt_table_row(table, i), column->field), out->file);
@@ -44,6 +46,4 @@ void vt_table_print_csv(const struct vt_table *table, struct vt_out *out)
         }
         fputs(table->exact ? "true\n" : "false\n", out->file);
     }
-    for (size_t i = 0; i < vt_row_length(table->document, "notes"); i++)
-        vt_say("%s", json_object_get_string(vt_row_item(table->document, "notes", i)));
 }

@@ -1,19 +1,29 @@
 #include "cli/table/table.h"
 
 /* One row to a line, so that line-based tools can read it too. */
-void vt_table_print_json(struct vt_table *table, struct vt_out *out)
+void vt_table_print_json_rows(const struct vt_table *table, struct vt_out *out)
+{
+    if (!table->drained)
+        fprintf(out->file, "{\"format\": 1, \"view\": \"%s\", \"exact\": %s, \"rows\": [",
+                table->name, table->exact ? "true" : "false");
+    for (size_t i = 0; i < vt_table_length(table); i++) {
+        fputs(table->drained + i ? ",\n" : "\n", out->file);
+        fputs(vt_row_json(vt_table_row(table, i)), out->file);
+    }
+}
+
+void vt_table_print_json(const struct vt_table *table, struct vt_out *out)
 {
     struct json_object_iter field;
 
-    vt_row_set(table->document, "exact", json_object_new_boolean(table->exact));
-    fputc('{', out->file);
+    vt_table_print_json_rows(table, out);
+    fputs("\n]", out->file);
+    if (table->omitted)
+        fprintf(out->file, ", \"omitted\": %zu", table->omitted);
     json_object_object_foreachC(table->document, field)
     {
         if (field.val != table->rows)
-            fprintf(out->file, "\"%s\": %s, ", field.key, vt_row_json(field.val));
+            fprintf(out->file, ", \"%s\": %s", field.key, vt_row_json(field.val));
     }
-    fputs("\"rows\": [", out->file);
-    for (size_t i = 0; i < vt_table_length(table); i++)
-        fprintf(out->file, "%s\n%s", i ? "," : "", vt_row_json(vt_table_row(table, i)));
-    fputs("\n]}\n", out->file);
+    fputs("}\n", out->file);
 }

@@ -5,7 +5,7 @@
 
 #include "lib/base/text.h"
 
-static json_object *new_text(const char *text)
+json_object *vt_json_text(const char *text)
 {
     g_autofree char *printable = text ? vt_text_printable(text) : NULL;
 
@@ -19,7 +19,7 @@ void vt_row_set(json_object *row, const char *field, json_object *value)
 
 void vt_row_set_text(json_object *row, const char *field, const char *text)
 {
-    vt_row_set(row, field, new_text(text));
+    vt_row_set(row, field, vt_json_text(text));
 }
 
 void vt_row_set_count(json_object *row, const char *field, uint64_t count)
@@ -69,7 +69,7 @@ json_object *vt_list_add_object(json_object *list)
 
 void vt_list_add_text(json_object *list, const char *text)
 {
-    json_object_array_add(list, new_text(text));
+    json_object_array_add(list, vt_json_text(text));
 }
 
 void vt_list_add_count(json_object *list, uint64_t count)

@@ -35,3 +35,6 @@ json_object *vt_row_item(const json_object *row, const char *field, size_t index
 
 /* Compact JSON, which lives as long as @value. */
 const char *vt_row_json(json_object *value);
+
+/* A new string, made printable. */
+json_object *vt_json_text(const char *text);

@@ -32,6 +32,10 @@ struct vt_table {
     size_t omitted; /* rows that came past the limit */
     bool exact;
     bool estimated; /* counts are scaled up from bursts */
+    /* If set, it is given the rows in batches, and they are then dropped. */
+    void (*drain)(struct vt_table *table, void *data);
+    void *drain_data;
+    size_t drained;
 };
 
 /* A @limit of 0 keeps every row. The table starts exact. */
@@ -48,9 +52,14 @@ json_object *vt_table_row(const struct vt_table *table, size_t index);
 /* Something that a reader of the figures must know. Every renderer shows it, once. */
 void vt_table_note(struct vt_table *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-void vt_table_print_json(struct vt_table *table, struct vt_out *out);
+/* For output that has no place for them: to standard error. */
+void vt_table_say_notes(const struct vt_table *table);
 
-/* Lists are cells of JSON. Each row ends with `exact`, and the notes go to standard error. */
+/* The JSON is what any number of calls of the first print, and then one of the second. */
+void vt_table_print_json_rows(const struct vt_table *table, struct vt_out *out);
+void vt_table_print_json(const struct vt_table *table, struct vt_out *out);
+
+/* Lists are cells of JSON. Each row ends with `exact`. It may be called for each batch. */
 void vt_table_print_csv(const struct vt_table *table, struct vt_out *out);
 
 /* Prints more lines below a row. */

@@ -1,0 +1,2 @@
+sources += files('changes.c', 'diff.c', 'saved.c', 'text.c')
+commands += 'diff'

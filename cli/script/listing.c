@@ -1,0 +1,105 @@
+#include "cli/script/listing.h"
+
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+
+#define FLUSH_SIZE (60 << 10)
+
+void vt_listing_add_hex(struct vt_listing *listing, uint64_t number)
+{
+    char digits[16], *at = digits + sizeof(digits);
+
+    do
+        *--at = "0123456789abcdef"[number & 0xf];
+    while (number >>= 4);
+    vt_listing_add(listing, at, digits + sizeof(digits) - at);
+}
+
+void vt_listing_add_decimal(struct vt_listing *listing, uint64_t number, unsigned width, char pad)
+{
+    char digits[24], *end = digits + sizeof(digits), *at = end;
+
+    memset(digits, pad, sizeof(digits));
+    do
+        *--at = (char)('0' + number % 10);
+    while (number /= 10);
+    at = MIN(at, end - width);
+    vt_listing_add(listing, at, end - at);
+}
+
+void vt_listing_add_raw(struct vt_listing *listing, const char *text)
+{
+    g_autofree char *printable = vt_text_printable(text);
+
+    vt_listing_add_text(listing, printable);
+}
+
+void vt_listing_start_line(struct vt_listing *listing, const struct vt_strand *strand)
+{
+    uint64_t time_ns = vt_model_elapsed(listing->flow->model, strand->now_ns);
+
+    if (listing->timed) {
+        vt_listing_add_decimal(listing, time_ns / VT_SECOND, 3, ' ');
+        vt_listing_add_text(listing, ".");
+        vt_listing_add_decimal(listing, time_ns % VT_SECOND, 9, '0');
+        vt_listing_add_text(listing, " ");
+    }
+    vt_listing_add_decimal(listing, strand->tid, 7, ' ');
+    vt_listing_add_text(listing, strand->quality == VT_QUALITY_INFERRED ? " ?" : "  ");
+}
+
+void vt_listing_end_line(struct vt_listing *listing)
+{
+    vt_listing_add_text(listing, "\n");
+    if (listing->lines_left > 1 && listing->text->len < FLUSH_SIZE) {
+        listing->lines_left--;
+        return;
+    }
+    if (listing->lines_left) {
+        fwrite(listing->text->str, 1, listing->text->len, listing->file);
+        listing->lines_left--;
+    }
+    g_string_truncate(listing->text, 0);
+    if (!listing->lines_left || ferror(listing->file))
+        vt_flow_stop(listing->flow);
+}
+
+void vt_listing_take_values(struct vt_listing *listing, const struct vt_strand *strand,
+                            const struct vt_flow_event *event)
+{
+    struct vt_sample samples[VT_MAX_SAMPLES_AT_EVENT];
+    size_t count = vt_samples_take(listing->samples, strand, event, samples);
+
+    if (!count || !strand->context->routine ||
+        !vt_reading_selects(listing->reading, strand->context->routine))
+        return;
+    for (size_t i = 0; i < count; i++)
+        vt_named_values_add(listing->values, &samples[i]);
+}
+
+void vt_listing_add_values(struct vt_listing *listing)
+{
+    for (guint i = 0; i < listing->values->len; i++) {
+        const struct vt_named_value *value =
+            &g_array_index(listing->values, struct vt_named_value, i);
+
+        vt_listing_add_text(listing, i ? ", " : "");
+        vt_listing_add_raw(listing, value->name);
+        vt_listing_add_text(listing, " = ");
+        vt_listing_add_raw(listing, value->text);
+    }
+    g_array_set_size(listing->values, 0);
+}
+
+void vt_listing_cut(struct vt_profile *profile, struct vt_strand *strand, const struct vt_gap *gap)
+{
+    struct vt_listing *listing = (struct vt_listing *)profile;
+
+    vt_samples_cut(listing->samples, strand);
+    if (!gap)
+        return;
+    vt_listing_start_line(listing, strand);
+    vt_listing_add_text(listing, "# gap: ");
+    vt_listing_add_raw(listing, gap->cause);
+    vt_listing_end_line(listing);
+}

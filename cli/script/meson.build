@@ -1,0 +1,2 @@
+sources += files('calls.c', 'code.c', 'listing.c', 'script.c')
+commands += 'script'

@@ -10,13 +10,18 @@
 #include "lib/recording/reader.h"
 #include "lib/recording/records.h"
 
+/* An address space, as format.h versions it in time. */
+struct vt_space;
+
 /* Where code comes from: an image or, if that is NULL, one record of generated code. */
 struct vt_file {
-    uint32_t id; /* 0 for generated code */
+    uint32_t index; /* dense, generated code included */
+    uint32_t id;    /* 0 for generated code */
     struct vt_image *image;
     const char *name; /* the module's: "libc.so.6", "[generated]" */
     /* Generated code only. Its file offsets are its addresses. */
     const uint8_t *bytes;
+    const struct vt_space *space;
     struct vt_code_record code;
     size_t size;
 };
@@ -41,9 +46,6 @@ struct vt_symbol {
     struct vt_symbol_record record;
     const char *name;
 };
-
-/* An address space, as format.h versions it in time. */
-struct vt_space;
 
 struct vt_thread {
     uint32_t index; /* in the model's list */
@@ -72,6 +74,7 @@ struct vt_piece {
     const struct vt_chunk *events; /* or NULL */
     const struct vt_span *span;    /* the one that it lies in, or NULL for the stream's first */
     bool starts_span;
+    bool follows_hole; /* pieces before it are missing from the file */
 };
 
 struct vt_gap {
@@ -108,7 +111,7 @@ const struct vt_space *vt_model_space(const struct vt_model *model, uint32_t id)
 /* The id of the space that @thread runs in at @time_ns, or 0. */
 uint32_t vt_thread_space(const struct vt_thread *thread, uint64_t time_ns);
 
-/* The last thread that @cpu switched to by @time_ns or, failing that, the next; or 0. */
+/* The thread that @cpu runs at @time_ns or, if it runs none, the one nearest in time; or 0. */
 uint32_t vt_model_tid_on(const struct vt_model *model, uint32_t cpu, uint64_t time_ns);
 
 /* The recording's time for @timestamp in @stream. */

@@ -76,6 +76,7 @@ struct vt_range {
     const struct vt_file *file;
     uint64_t start;
     uint64_t end;
+    uint64_t isa; /* enum vt_isa */
 };
 
 enum vt_path_start {

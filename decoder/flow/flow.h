@@ -49,7 +49,6 @@ struct vt_flow_options {
 enum vt_link {
     VT_LINK_CALL,
     VT_LINK_TAIL,     /* by a jump: it shares the return address of the frame below */
-    VT_LINK_DISPATCH, /* by a jump, in place of a PLT stub or of another such frame */
     VT_LINK_SIGNAL,   /* a handler of a signal, an interrupt or an exception */
     VT_LINK_RESTORER, /* what a signal handler returned to */
 };

@@ -3,7 +3,7 @@
  *
  * A profile embeds a vt_profile and sets only the callbacks that it needs. They come on the thread
  * that runs the flow, in order for each traced thread; threads take turns piece by piece. Nothing
- * comes from what a filter leaves out, but every enter has its leave.
+ * but cuts and traps comes from what a filter leaves out, and every enter has its leave.
  *
  * By cost: events are almost free; enter, leave and path cost a few nanoseconds each, and only for
  * the frames that the profile watches; run turns the memoised walk off.
@@ -75,6 +75,11 @@ struct vt_flow_event {
     uint64_t duration_ns;
     uint64_t value; /* for a system call, its number or VT_SYSCALL_UNKNOWN */
     unsigned size;
+    /* Only for a trap. It comes even where a filter leaves the rest out, and is then @hidden. */
+    bool hidden;
+    uint64_t earliest_ns; /* the real timestamps around it; UINT64_MAX if none follows */
+    uint64_t latest_ns;
+    uint64_t since_ns; /* the first since the strand was last cut, or UINT64_MAX */
 };
 
 /* @count instructions of @block, from number @first: all of it, unless events split it. */

@@ -1,0 +1,1 @@
+test_needs += executable('dump', 'dump.c', dependencies: decoder_dep)

@@ -1,0 +1,290 @@
+#include "decoder/flow/cells.h"
+
+#include "decoder/flow/frames.h"
+#include "decoder/flow/plan.h"
+
+#define SHARED_BITS 17
+
+/* One cache line. */
+struct cell {
+    struct vt_node *from; /* NULL if it is free */
+    struct vt_node *next;
+    uint64_t units;
+    uint64_t ticks;
+    uint32_t step;
+    uint32_t instructions;
+    uint32_t first_site; /* where on the stack @sites go */
+    uint32_t heat;       /* its recent hits */
+    uint32_t sites[VT_CELL_SITES];
+};
+
+/*
+ * Each step has a cell of its own, for the context that takes it most: finding that one does not
+ * wait for the step before. Its other contexts share a cache of pairs of cells.
+ */
+struct vt_cells {
+    struct cell *own;
+    struct cell *shared;
+    size_t capacity;
+};
+
+#define SHARED_SIZE (sizeof(struct cell) << SHARED_BITS)
+
+struct vt_cells *vt_cells_new(void)
+{
+    struct vt_cells *cells = g_new0(struct vt_cells, 1);
+
+    cells->shared = vt_pages_new(SHARED_SIZE);
+    return cells;
+}
+
+void vt_cells_free(struct vt_cells *cells)
+{
+    vt_pages_free(cells->own, cells->capacity * sizeof(struct cell));
+    vt_pages_free(cells->shared, SHARED_SIZE);
+    g_free(cells);
+}
+
+static void reserve(struct vt_engine *engine, size_t needed)
+{
+    struct vt_cells *cells = engine->cells;
+    size_t old = cells->capacity;
+    size_t capacity = MAX(old, 4096);
+
+    while (capacity < needed)
+        capacity *= 2;
+    if (capacity == old)
+        return;
+
+    struct cell *own = vt_pages_new(capacity * sizeof(*own));
+
+    if (old)
+        memcpy(own, cells->own, old * sizeof(*own));
+    vt_pages_free(cells->own, old * sizeof(*own));
+    cells->own = own;
+    cells->capacity = engine->step_capacity = capacity;
+    engine->steps = g_renew(struct vt_step_state, engine->steps, capacity);
+    memset(engine->steps + old, 0, (capacity - old) * sizeof(*engine->steps));
+}
+
+void vt_cells_reserve(struct vt_engine *engine)
+{
+    g_mutex_lock(&engine->atlas->lock);
+
+    size_t count = engine->atlas->step_index.count;
+
+    g_mutex_unlock(&engine->atlas->lock);
+    reserve(engine, count + 1);
+}
+
+static void charge(struct vt_node *node, uint64_t instructions, uint64_t units, uint64_t ticks)
+{
+    node->context.self.instructions += instructions * units;
+    node->context.self.ns += instructions * ticks;
+}
+
+/* @changes are those of the step's moves, from @from. */
+static void share(struct vt_engine *engine, const struct vt_step *step, struct vt_node *from,
+                  const struct vt_change *changes, uint64_t units, uint64_t ticks)
+{
+    unsigned done = 0;
+
+    for (unsigned i = 0; i < step->move_count; i++) {
+        charge(from, step->moves[i].position - done, units, ticks);
+        done = step->moves[i].position;
+        from = changes[i].next;
+        from->context.calls += changes[i].call ? units : 0;
+    }
+    charge(from, step->instructions - done, units, ticks);
+    if (engine->keeps_edges) {
+        engine->steps[step->id].units += units;
+        engine->steps[step->id].ticks += ticks;
+    }
+}
+
+static bool resolve(struct vt_engine *engine, const struct vt_step *step, struct vt_node *top,
+                    struct vt_change *changes)
+{
+    for (unsigned i = 0; i < step->move_count; top = changes[i++].next)
+        if (!vt_tree_apply(&engine->tree, top, &step->moves[i], &changes[i]))
+            return false;
+    return true;
+}
+
+static void evict(struct vt_engine *engine, struct cell *cell)
+{
+    struct vt_change changes[VT_STEP_MAX_BLOCKS];
+
+    if (cell->units) {
+        const struct vt_step *step = vt_engine_step(engine, cell->step);
+
+        if (resolve(engine, step, cell->from, changes))
+            share(engine, step, cell->from, changes, cell->units, cell->ticks);
+    }
+    if (cell->from)
+        *cell = (struct cell){0};
+}
+
+void vt_cells_flush(struct vt_engine *engine)
+{
+    struct vt_cells *cells = engine->cells;
+
+    for (size_t i = 0; i < cells->capacity; i++)
+        evict(engine, &cells->own[i]);
+    for (size_t i = 0; i < 1U << SHARED_BITS; i++)
+        evict(engine, &cells->shared[i]);
+}
+
+static inline struct cell *shared_pair(const struct vt_cells *cells, const struct vt_node *from,
+                                       uint32_t step)
+{
+    uint64_t hash = (uintptr_t)from * 0x9e3779b97f4a7c15 + step * 0xd6e8feb86659fd93;
+
+    return &cells->shared[hash >> (64 - SHARED_BITS) & ~1ULL];
+}
+
+/* Whether what counts is the same all through the step. */
+static bool within_filter(const struct vt_engine *engine, const struct vt_node *from,
+                          const struct vt_change *change)
+{
+    return change->kept->beneath == from->beneath && change->next->beneath == from->beneath &&
+           change->kept->context.depth >= engine->call_depth;
+}
+
+/* Makes @cell for @step from the top of the stack. False if the step has to go block by block. */
+static bool describe(struct vt_runner *runner, const struct vt_step *step,
+                     struct vt_change *changes, struct cell *cell)
+{
+    struct vt_engine *engine = runner->engine;
+    struct vt_node *from = runner->stack.top;
+    uint32_t first = UINT32_MAX;
+
+    if (!resolve(engine, step, from, changes))
+        return false;
+    for (unsigned i = 0; engine->follows_stack && i < step->move_count; i++)
+        if (!within_filter(engine, from, &changes[i]))
+            return false;
+    vt_stack_reserve(runner, 0);
+    for (unsigned i = 0; i < step->move_count; i++) {
+        if (step->moves[i].kind == VT_MOVE_CALL) {
+            runner->stack.sites[changes[i].next->sites - 1] = step->moves[i].site;
+            first = MIN(first, changes[i].next->sites - 1);
+        }
+    }
+    *cell = (struct cell){from, step->move_count ? changes[step->move_count - 1].next : from,
+                          .step = step->id, .instructions = step->instructions};
+    cell->first_site = MIN(first, cell->next->sites);
+    memcpy(cell->sites, runner->stack.sites + cell->first_site, sizeof(cell->sites));
+    return true;
+}
+
+static void keep(struct vt_engine *engine, const struct cell *made)
+{
+    struct cell *cell = &engine->cells->own[made->step];
+
+    if (cell->from) {
+        struct cell *pair = shared_pair(engine->cells, made->from, made->step);
+
+        /* A cell that was hot once must not hold its place for ever. */
+        cell = pair[0].from && (!pair[1].from || pair[1].heat < pair[0].heat) ? pair + 1 : pair;
+        pair[cell == pair].heat /= 2;
+        evict(engine, cell);
+    }
+    *cell = *made;
+}
+
+/* Takes a step that has no cell. */
+static bool take_new(struct vt_runner *runner, uint32_t id, uint64_t instructions)
+{
+    struct vt_engine *engine = runner->engine;
+    const struct vt_step *step = vt_engine_step(engine, id);
+    struct vt_change changes[VT_STEP_MAX_BLOCKS];
+    uint64_t start = runner->strand.cost.instructions;
+    struct cell made;
+
+    if (step->instructions > instructions ||
+        (engine->keeps_frames && !vt_plan_ready(engine, step)) ||
+        !describe(runner, step, changes, &made))
+        return false;
+    share(engine, step, made.from, changes, runner->units, runner->ticks);
+    if (made.next->sites - made.first_site <= VT_CELL_SITES)
+        keep(engine, &made);
+    if (engine->keeps_frames)
+        vt_plan_take(runner, engine->steps[id].plan, start);
+    runner->stack.top = made.next;
+    runner->strand.cost.instructions = start + step->instructions;
+    return true;
+}
+
+/* Swaps a shared @cell with its step's own, which it has overtaken. */
+static struct cell *promote(struct vt_engine *engine, struct cell *cell)
+{
+    struct cell *own = &engine->cells->own[cell->step];
+    struct cell demoted = *own;
+
+    *own = *cell;
+    *cell = (struct cell){0};
+    keep(engine, &demoted);
+    return own;
+}
+
+/* Takes the steps that have cells. */
+static inline __attribute__((always_inline)) const uint32_t *take_known(struct vt_runner *runner,
+                                                                        const uint32_t *at,
+                                                                        const uint32_t *end,
+                                                                        uint64_t goal, bool frames)
+{
+    struct vt_engine *engine = runner->engine;
+    struct cell *own = engine->cells->own;
+    struct vt_node *top = runner->stack.top;
+    uint32_t *sites = runner->stack.sites;
+    uint64_t left = goal - runner->strand.cost.instructions;
+    uint64_t units = runner->units;
+    uint64_t ticks = runner->ticks;
+
+    for (; at < end; at++) {
+        struct cell *cell = &own[*at];
+
+        if (cell->from != top) {
+            uint32_t rival = cell->heat;
+
+            cell = shared_pair(engine->cells, top, *at);
+            cell += cell->from != top || cell->step != *at;
+            if (cell->from != top || cell->step != *at)
+                break;
+            if (G_UNLIKELY(cell->heat / 2 > rival + 16))
+                cell = promote(engine, cell);
+        }
+        if (cell->instructions > left)
+            break;
+        cell->units += units;
+        cell->ticks += ticks;
+        cell->heat++;
+        memcpy(sites + cell->first_site, cell->sites, sizeof(cell->sites));
+        if (frames)
+            vt_plan_take(runner, engine->steps[*at].plan, goal - left);
+        left -= cell->instructions;
+        top = cell->next;
+    }
+    runner->stack.top = top;
+    runner->strand.cost.instructions = goal - left;
+    return at;
+}
+
+const uint32_t *vt_cells_run(struct vt_runner *runner, const uint32_t *steps, const uint32_t *end,
+                             uint64_t instructions)
+{
+    uint64_t start = runner->strand.cost.instructions;
+    uint64_t goal = start + instructions;
+
+    vt_stack_reserve(runner, 0);
+    for (;; steps++) {
+        steps = runner->engine->keeps_frames ? take_known(runner, steps, end, goal, true)
+                                             : take_known(runner, steps, end, goal, false);
+        if (steps == end || !take_new(runner, *steps, goal - runner->strand.cost.instructions))
+            break;
+    }
+    runner->strand.context = &runner->stack.top->context;
+    vt_runner_count(runner, start, runner->strand.cost.instructions - start);
+    return steps;
+}

@@ -1,0 +1,164 @@
+/* The inside of a flow, and of its threads. Only the thread that runs the flow touches either. */
+#pragma once
+
+#include "decoder/flow/course.h"
+#include "decoder/flow/loops.h"
+#include "decoder/flow/profile.h"
+
+/* What a frame has that profiles do not see. */
+struct vt_pace {
+    const struct vt_trail *trail;
+    struct vt_counters counters;
+    uint8_t told; /* a bit for each profile that has had its enter */
+};
+
+struct vt_stack {
+    struct vt_node *top;
+    uint32_t *sites; /* the id of each return site, outermost first; 0 if it is not known */
+    size_t site_capacity;
+    /* By depth less 1, if the flow keeps frames. */
+    struct vt_frame *frames;
+    struct vt_pace *paces;
+    size_t frame_capacity;
+    /* While it is switched out. */
+    struct vt_cost parked_at;
+    uint32_t call_depth;
+};
+
+/* A thread's time runs at @rate ticks an instruction from a base. */
+struct vt_clock {
+    uint64_t instruction;
+    uint64_t now_ns;
+    uint64_t ticks;   /* of running, before the base */
+    uint64_t lump_ns; /* that passed with no instruction */
+    uint64_t rate;
+};
+
+struct vt_runner {
+    struct vt_strand strand;
+    struct vt_engine *engine;
+    struct vt_stack stack;
+    GQueue parked;        /* struct vt_stack: the fibres that are switched out, oldest first */
+    struct vt_node *lost; /* the top before the last cut, whose sites are still in @stack */
+    struct vt_clock clock;
+    struct vt_thread_cost totals; /* raw */
+    uint32_t space;
+
+    /* What an instruction adds to counts: all 0 while a filter leaves it out. */
+    bool open; /* by thread, time and quality; the stack decides the rest */
+    uint64_t units;
+    uint64_t ticks;
+    uint64_t weight_units;
+
+    /* Where tracing stopped or the piece ended: before @block, or if that is NULL after @last. */
+    bool on;
+    bool stepped;
+    const struct vt_block *block;
+    const struct vt_block *last;
+    const struct vt_block *last_next; /* where @last went */
+    uint64_t address;
+    uint64_t stopped_ns; /* the last real timestamp by then */
+    uint64_t since_ns;
+
+    /* In a listing, what to add to the offset of this block and of the next. */
+    uint64_t bias;
+    uint64_t next_bias;
+
+    bool within_call; /* the last gap was a call of code that is missing */
+    const char *last_gap;
+    uint64_t last_gap_instruction;
+};
+
+/* Raw counts, and what else the flow knows of a step. */
+struct vt_step_state {
+    uint64_t units;
+    uint64_t ticks; /* for each of its instructions */
+    struct vt_plan *plan;
+    bool met;
+};
+
+struct vt_engine {
+    struct vt_flow flow;
+    struct vt_flow_options options;
+    struct vt_profile *profiles[VT_MAX_PROFILES];
+    unsigned profile_count;
+    /* The profiles that have each callback, and then NULL. */
+    struct vt_profile *with_watch[VT_MAX_PROFILES + 1];
+    struct vt_profile *with_enter[VT_MAX_PROFILES + 1];
+    struct vt_profile *with_leave[VT_MAX_PROFILES + 1];
+    struct vt_profile *with_path[VT_MAX_PROFILES + 1];
+    struct vt_profile *with_event[VT_MAX_PROFILES + 1];
+    struct vt_profile *with_run[VT_MAX_PROFILES + 1];
+    struct vt_profile *with_cut[VT_MAX_PROFILES + 1];
+    bool keeps_frames;
+    bool keeps_paths;
+    bool keeps_loops;
+    bool keeps_edges;
+    bool tells_paths;
+    bool tells_events;
+    bool listing;
+    bool stopped;
+
+    /* The filters: a window of time, and the depth of the chosen call while it lasts. */
+    uint64_t from_ns;
+    uint64_t until_ns;
+    uint32_t call_depth;
+    bool call_found;
+    bool follows_stack; /* what counts depends on it */
+
+    struct vt_atlas *atlas;
+    struct vt_scout scout;
+    struct vt_tree tree;
+    struct vt_paths paths;
+    struct vt_cells *cells;
+    struct vt_step_state *steps; /* by id */
+    size_t step_capacity;
+    struct vt_table edges; /* raw struct vt_edge, by both blocks */
+    struct vt_arena arena; /* edges and plans */
+    GPtrArray *runners;
+    GHashTable *runners_by_tid;
+    struct vt_runner **stream_runners; /* whom each stream traced last */
+    struct vt_course *bridge;
+    uint64_t gaps_left_out;
+};
+
+/* The head of a `for` over the profiles that have @callback. */
+#define VT_EACH_PROFILE(engine, profile, callback)                                                 \
+    struct vt_profile *const *at_ = (engine)->with_##callback, *profile;                           \
+    (profile = *at_);                                                                              \
+    at_++
+
+static inline const struct vt_step *vt_engine_step(const struct vt_engine *engine, uint32_t id)
+{
+    return vt_index_get(&engine->atlas->step_index, id);
+}
+
+/* Brings the strand's cost and time to where it has run @instructions. */
+static inline void vt_runner_seek(struct vt_runner *runner, uint64_t instructions)
+{
+    const struct vt_clock *clock = &runner->clock;
+    uint64_t ticks = (instructions - clock->instruction) * clock->rate;
+
+    runner->strand.cost.instructions = instructions;
+    runner->strand.cost.ns = clock->lump_ns + ((clock->ticks + ticks) >> VT_TICK_BITS);
+    runner->strand.now_ns = clock->now_ns + (ticks >> VT_TICK_BITS);
+}
+
+/* The thread ran @count instructions, from number @first. */
+static inline void vt_runner_count(struct vt_runner *runner, uint64_t first, uint64_t count)
+{
+    runner->totals.cost.instructions += count * runner->units;
+    runner->totals.cost.ns += count * runner->ticks;
+    if (runner->strand.quality == VT_QUALITY_INFERRED)
+        runner->engine->flow.inferred_instructions += count;
+    vt_runner_seek(runner, first + count);
+}
+
+/* The runner of @tid, made on first use. */
+struct vt_runner *vt_engine_runner(struct vt_engine *engine, uint32_t tid);
+
+void vt_engine_add_gap(struct vt_engine *engine, const struct vt_gap *gap);
+
+/* The raw counts of an edge. */
+struct vt_edge *vt_engine_edge(struct vt_engine *engine, const struct vt_block *from,
+                               const struct vt_block *to);

@@ -1,0 +1,41 @@
+/*
+ * Pushing and popping frames: the filters that follow the stack, the paths that frames walk, and
+ * what profiles are told. If the flow keeps no frames, only the context changes.
+ */
+#pragma once
+
+#include "decoder/flow/engine.h"
+
+/* Makes room for the return sites of any context, and for @more. */
+void vt_stack_reserve(struct vt_runner *runner, size_t more);
+void vt_stack_clear(struct vt_stack *stack);
+
+/* @node is a child of the top. */
+void vt_frames_push(struct vt_runner *runner, struct vt_node *node, enum vt_enter how);
+void vt_frames_pop_to(struct vt_runner *runner, struct vt_node *kept, enum vt_leave how);
+
+/* Makes @node the top of an empty stack, with all its frames found rather than entered. */
+void vt_frames_find(struct vt_runner *runner, struct vt_node *node);
+
+/* Exchanges the runner's stack with @other. Either may be empty. */
+void vt_frames_switch(struct vt_runner *runner, struct vt_stack *other);
+
+/* Ends every frame of a stack that is switched out, and clears it. */
+void vt_frames_abandon(struct vt_runner *runner, struct vt_stack *parked);
+
+/* The top frame takes @turn. */
+void vt_frames_turn(struct vt_runner *runner, struct vt_turn *turn);
+
+/* Works out again what an instruction counts for, after the weight or the rate changed. */
+void vt_frames_weigh(struct vt_runner *runner);
+
+/* Opens or closes the runner's filter. */
+void vt_frames_open(struct vt_runner *runner, bool open);
+
+/* A bit for each profile that watches every frame of @routine. */
+unsigned vt_frames_watchers(struct vt_engine *engine, const struct vt_routine *routine);
+
+static inline struct vt_pace *vt_top_pace(const struct vt_runner *runner)
+{
+    return &runner->stack.paces[runner->stack.top->context.depth - 1];
+}

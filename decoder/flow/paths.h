@@ -1,0 +1,70 @@
+/*
+ * Paths and loops, as a memoised automaton over the blocks that one frame runs.
+ *
+ * A trail is the path that a frame has walked so far. A turn is what some more blocks do to a
+ * trail: the paths that they finish, and the trail that they leave. A path that ends in a back edge
+ * is finished when control arrives at the header. Counts are raw (tree.h) until they are settled.
+ */
+#pragma once
+
+#include "decoder/flow/tree.h"
+
+struct vt_trail;
+
+struct vt_lap {
+    struct vt_path *path;
+    uint64_t repeats;
+};
+
+struct vt_turn {
+    const struct vt_trail *next;
+    uint64_t hits;
+    struct vt_turn *older;
+    uint32_t lap_count;
+    struct vt_lap laps[];
+};
+
+/* Blocks that one frame runs in a row, its calls aside. */
+struct vt_leg {
+    const struct vt_trail *last_trail; /* where it was taken last, and with what result */
+    struct vt_turn *last_turn;
+    const struct vt_block *const *blocks;
+    size_t count;
+};
+
+struct vt_paths {
+    struct vt_scout *scout;
+    struct vt_arena arena;
+    struct vt_table trails;
+    struct vt_table legs;
+    struct vt_table turns;
+    struct vt_table loops_by_header;
+    struct vt_table trips; /* a count for each loop and number of back edges */
+    struct vt_turn *newest_turn;
+    const struct vt_trail *empty[VT_PATH_FROM_MIDDLE + 1];
+    GPtrArray *paths;
+    GPtrArray *loops;
+    GArray *laps;
+};
+
+void vt_paths_init(struct vt_paths *paths, struct vt_scout *scout);
+void vt_paths_clear(struct vt_paths *paths);
+
+struct vt_leg *vt_paths_leg(struct vt_paths *paths, const struct vt_block *const *blocks,
+                            size_t count);
+
+/* The turn for @count instructions of @block from number @first, or for a whole @leg. */
+struct vt_turn *vt_paths_extend(struct vt_paths *paths, const struct vt_trail *trail,
+                                const struct vt_block *block, unsigned first, unsigned count);
+struct vt_turn *vt_paths_follow(struct vt_paths *paths, const struct vt_trail *trail,
+                                struct vt_leg *leg);
+
+/* The path that @trail is if it ends here, or NULL if it is empty. */
+struct vt_path *vt_paths_end(struct vt_paths *paths, const struct vt_trail *trail,
+                             enum vt_path_end end);
+
+/* Adds the hits of turns to their paths, and leaves in @paths->paths those that ran, in order. */
+void vt_paths_settle(struct vt_paths *paths);
+
+/* Whether @path comes to @header by a forward edge. */
+bool vt_path_reaches(const struct vt_path *path, uint64_t header);

@@ -1,0 +1,231 @@
+#include "decoder/flow/pool.h"
+
+#include <inttypes.h>
+
+#include "decoder/etm/etm.h"
+#include "decoder/pt/pt.h"
+
+/* One thread rebuilds the stacks, and cannot keep up with more than this. */
+#define MAX_JOBS 6
+#define AHEAD_PER_JOB 2
+
+struct worker {
+    struct vt_pool *pool;
+    GThread *thread;
+    struct vt_scout scout;
+    GHashTable *states; /* by decoder */
+    GByteArray *trace;
+};
+
+struct vt_pool {
+    const struct vt_model *model;
+    const GPtrArray *pieces;
+    const struct vt_flow_options *options;
+    bool listing;
+    unsigned jobs;
+    struct worker workers[MAX_JOBS]; /* the first is the thread that takes */
+
+    GMutex lock;
+    GCond changed;
+    guint started;
+    guint taken;
+    bool closing;
+    struct vt_course *ready[MAX_JOBS * AHEAD_PER_JOB]; /* by piece number, round and round */
+    GSList *spare;
+};
+
+const struct vt_packet_decoder *vt_pool_decoder(const struct vt_stream *stream, bool reference)
+{
+    switch (stream->record.source) {
+    case VT_SOURCE_SOFT:
+    case VT_SOURCE_INTEL_PT:
+#if VT_HAVE_LIBIPT
+        return reference ? &vt_pt_reference_decoder : &vt_pt_decoder;
+#else
+        return reference ? NULL : &vt_pt_decoder;
+#endif
+    case VT_SOURCE_CORESIGHT:
+        return reference ? &vt_etm_reference_decoder : &vt_etm_decoder;
+    default:
+        return NULL;
+    }
+}
+
+static bool load(const struct vt_pool *pool, const struct vt_chunk *chunk, GByteArray *out,
+                 struct vt_track *track)
+{
+    g_autoptr(GError) error = NULL;
+    size_t size = chunk->header.size;
+
+    memset(g_byte_array_set_size(out, size + VT_TRACE_PADDING)->data + size, 0, VT_TRACE_PADDING);
+    g_byte_array_set_size(out, size);
+    if (vt_reader_load(pool->model->reader, chunk, out->data, &error))
+        return true;
+    g_byte_array_set_size(out, 0);
+    vt_track_gap(track, "%s", error->message);
+    return false;
+}
+
+static bool has_mark(const struct vt_course *course, enum vt_mark_kind kind)
+{
+    for (guint i = 0; i < course->marks->len; i++)
+        if (g_array_index(course->marks, struct vt_mark, i).kind == kind)
+            return true;
+    return false;
+}
+
+static void finish(struct vt_track *track)
+{
+    const struct vt_course *course = track->course;
+    const struct vt_chunk_header *header = &course->piece->trace->header;
+
+    if (course->piece->stream->record.source == VT_SOURCE_SOFT && header->count &&
+        header->count != course->instructions && !has_mark(course, VT_MARK_GAP) &&
+        !has_mark(course, VT_MARK_MISSING))
+        vt_track_gap(track, "a piece of %" PRIu64 " instructions decodes to %" PRIu64,
+                     header->count, course->instructions);
+    if (!has_mark(course, VT_MARK_TIME) && header->end_ns)
+        vt_track_time(track, header->end_ns);
+    vt_track_close(track);
+}
+
+/* A listing needs no addresses in a piece that ends before its window. */
+static bool is_listed(const struct vt_pool *pool, const struct vt_piece *piece)
+{
+    uint64_t end_ns = piece->trace->header.end_ns;
+
+    return pool->listing &&
+           (!pool->options->from_ns || piece->stream->record.source != VT_SOURCE_SOFT ||
+            end_ns - pool->model->start.time_ns >= pool->options->from_ns);
+}
+
+static void decode(struct worker *worker, const struct vt_piece *piece, struct vt_course *course)
+{
+    const struct vt_pool *pool = worker->pool;
+    const struct vt_packet_decoder *decoder =
+        vt_pool_decoder(piece->stream, pool->options->reference);
+    struct vt_track track;
+    void *state;
+
+    if (!g_hash_table_lookup_extended(worker->states, decoder, NULL, &state)) {
+        state = decoder->create();
+        g_hash_table_insert(worker->states, (void *)decoder, state);
+    }
+    course->listing = is_listed(pool, piece);
+    vt_track_open(&track, pool->model, &worker->scout, course, piece);
+    if (piece->events)
+        load(pool, piece->events, course->events, &track);
+    if (load(pool, piece->trace, worker->trace, &track))
+        decoder->decode(state, piece, worker->trace->data, worker->trace->len, &track);
+    finish(&track);
+}
+
+/* With the lock held. Decodes one piece, or returns false if there is none to start now. */
+static bool work(struct worker *worker)
+{
+    struct vt_pool *pool = worker->pool;
+    guint index = pool->started;
+
+    if (index == pool->pieces->len || index - pool->taken >= pool->jobs * AHEAD_PER_JOB)
+        return false;
+
+    struct vt_course *course = pool->spare ? pool->spare->data : vt_course_new();
+
+    pool->spare = g_slist_delete_link(pool->spare, pool->spare);
+    pool->started++;
+    g_mutex_unlock(&pool->lock);
+    decode(worker, pool->pieces->pdata[index], course);
+    g_mutex_lock(&pool->lock);
+    pool->ready[index % G_N_ELEMENTS(pool->ready)] = course;
+    g_cond_broadcast(&pool->changed);
+    return true;
+}
+
+static void destroy_state(void *decoder, void *state, G_GNUC_UNUSED void *data)
+{
+    ((const struct vt_packet_decoder *)decoder)->destroy(state);
+}
+
+static void retire(struct worker *worker)
+{
+    g_hash_table_foreach(worker->states, destroy_state, NULL);
+    g_hash_table_unref(worker->states);
+    g_byte_array_unref(worker->trace);
+    vt_scout_clear(&worker->scout);
+}
+
+static void *serve(void *data)
+{
+    struct worker *worker = data;
+    struct vt_pool *pool = worker->pool;
+
+    g_mutex_lock(&pool->lock);
+    while (!pool->closing && pool->started < pool->pieces->len)
+        if (!work(worker))
+            g_cond_wait(&pool->changed, &pool->lock);
+    g_mutex_unlock(&pool->lock);
+    retire(worker);
+    return NULL;
+}
+
+struct vt_pool *vt_pool_new(const struct vt_model *model, struct vt_atlas *atlas,
+                            const GPtrArray *pieces, const struct vt_flow_options *options,
+                            bool listing)
+{
+    struct vt_pool *pool = g_new(struct vt_pool, 1);
+    unsigned jobs = MIN(options->jobs ?: g_get_num_processors(), MAX_JOBS);
+
+    *pool = (struct vt_pool){model, pieces, options, listing, MAX(MIN(jobs, pieces->len), 1)};
+    g_mutex_init(&pool->lock);
+    g_cond_init(&pool->changed);
+    for (unsigned i = 0; i < pool->jobs; i++) {
+        struct worker *worker = &pool->workers[i];
+
+        *worker =
+            (struct worker){pool, NULL, {atlas}, g_hash_table_new(NULL, NULL), g_byte_array_new()};
+        if (i)
+            worker->thread = g_thread_new("decode", serve, worker);
+    }
+    return pool;
+}
+
+void vt_pool_free(struct vt_pool *pool)
+{
+    g_mutex_lock(&pool->lock);
+    pool->closing = true;
+    g_cond_broadcast(&pool->changed);
+    g_mutex_unlock(&pool->lock);
+    retire(&pool->workers[0]);
+    for (unsigned i = 1; i < pool->jobs; i++)
+        g_thread_join(pool->workers[i].thread);
+    for (size_t i = 0; i < G_N_ELEMENTS(pool->ready); i++)
+        g_clear_pointer(&pool->ready[i], vt_course_free);
+    g_slist_free_full(pool->spare, (GDestroyNotify)vt_course_free);
+    g_cond_clear(&pool->changed);
+    g_mutex_clear(&pool->lock);
+    g_free(pool);
+}
+
+struct vt_course *vt_pool_take(struct vt_pool *pool)
+{
+    struct vt_course **slot = &pool->ready[pool->taken % G_N_ELEMENTS(pool->ready)];
+
+    g_mutex_lock(&pool->lock);
+    while (!*slot)
+        if (!work(&pool->workers[0]))
+            g_cond_wait(&pool->changed, &pool->lock);
+
+    struct vt_course *course = g_steal_pointer(slot);
+
+    pool->taken++;
+    g_cond_broadcast(&pool->changed);
+    g_mutex_unlock(&pool->lock);
+    return course;
+}
+
+void vt_pool_give_back(struct vt_pool *pool, struct vt_course *course)
+{
+    g_mutex_lock(&pool->lock);
+    pool->spare = g_slist_prepend(pool->spare, course);
+    g_mutex_unlock(&pool->lock);
+}

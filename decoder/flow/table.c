@@ -1,0 +1,128 @@
+#include "decoder/flow/table.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#define HUGE_PAGE_SIZE (2U << 20)
+
+uint64_t vt_hash_words(const void *words, size_t count)
+{
+    uint64_t hash = count;
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t word;
+
+        memcpy(&word, (const char *)words + i * sizeof(word), sizeof(word));
+        hash = (hash << 23 | hash >> 41) + vt_hash(word, i);
+    }
+    return hash;
+}
+
+void *vt_table_insert(struct vt_table *table, uint64_t a, uint64_t b, void *value)
+{
+    if (table->count >= table->size / 8 * 5) {
+        struct vt_table grown = {.size = MAX(table->size * 2, 256), .count = table->count};
+
+        grown.slots = vt_pages_new(grown.size * sizeof(*grown.slots));
+        for (const struct vt_slot *slot = table->slots; slot < table->slots + table->size; slot++)
+            if (slot->value)
+                *vt_table_slot(&grown, slot->a, slot->b) = *slot;
+        vt_table_clear(table);
+        *table = grown;
+    }
+    table->count++;
+    *vt_table_slot(table, a, b) = (struct vt_slot){a, b, value};
+    return value;
+}
+
+void vt_table_clear(struct vt_table *table)
+{
+    vt_pages_free(table->slots, table->size * sizeof(*table->slots));
+    *table = (struct vt_table){0};
+}
+
+struct block {
+    void *pages;
+    size_t size;
+};
+
+void *vt_arena_alloc(struct vt_arena *arena, size_t size)
+{
+    size = (size + 7) & ~(size_t)7;
+    if (size > arena->left || !arena->free) {
+        struct block block = {
+            .size =
+                MAX(size, arena->size < HUGE_PAGE_SIZE / 8 ? HUGE_PAGE_SIZE / 8 : HUGE_PAGE_SIZE)};
+
+        arena->free = block.pages = vt_pages_new(block.size);
+        arena->left = block.size;
+        arena->blocks = g_slist_prepend(arena->blocks, g_memdup2(&block, sizeof(block)));
+    }
+    arena->free += size;
+    arena->left -= size;
+    arena->size += size;
+    return arena->free - size;
+}
+
+void *vt_arena_copy(struct vt_arena *arena, const void *data, size_t size)
+{
+    void *copy = vt_arena_alloc(arena, size);
+
+    return size ? memcpy(copy, data, size) : copy;
+}
+
+void *vt_intern(struct vt_table *table, struct vt_arena *arena, const void *key, size_t words,
+                size_t size, bool *made)
+{
+    uint64_t hash = vt_hash_words(key, words);
+
+    for (uint64_t variant = (uint64_t)words << 32;; variant++) {
+        void *object = vt_table_get(table, hash, variant);
+
+        *made = !object;
+        if (!object)
+            return vt_table_put(table, hash, variant,
+                                memcpy(vt_arena_alloc(arena, size), key, words * 8));
+        if (!memcmp(object, key, words * 8))
+            return object;
+    }
+}
+
+static void block_free(void *data)
+{
+    struct block *block = data;
+
+    vt_pages_free(block->pages, block->size);
+    g_free(block);
+}
+
+void vt_arena_clear(struct vt_arena *arena)
+{
+    g_slist_free_full(arena->blocks, block_free);
+    *arena = (struct vt_arena){0};
+}
+
+void *vt_pages_new(size_t size)
+{
+    size_t slack = size >= HUGE_PAGE_SIZE && size % 65536 == 0 ? HUGE_PAGE_SIZE : 0;
+    char *pages =
+        mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (pages == MAP_FAILED)
+        g_error("cannot allocate %zu bytes", size);
+    if (slack) {
+        size_t skipped = -(uintptr_t)pages % HUGE_PAGE_SIZE;
+
+        munmap(pages, skipped);
+        pages += skipped;
+        munmap(pages + size, slack - skipped);
+        madvise(pages, size, MADV_HUGEPAGE);
+    }
+    return pages;
+}
+
+void vt_pages_free(void *pages, size_t size)
+{
+    if (pages)
+        munmap(pages, size);
+}

@@ -1,0 +1,22 @@
+/*
+ * The memoised walk. It remembers what the walk did with a window of packet bytes at a place in the
+ * code, and when the same bytes come there again it does it all in one look-up, with no parsing.
+ *
+ * Each place has its own width of window, from one packet to 16 bytes. It widens while the place is
+ * hot and its windows repeat, and narrows when they do not. An entry that returns from frames older
+ * than itself also names the return addresses that it relied on. One thread owns a memo.
+ */
+#pragma once
+
+#include "decoder/pt/walk.h"
+
+struct vt_memo;
+
+struct vt_memo *vt_memo_new(void);
+void vt_memo_free(struct vt_memo *memo);
+
+/* Whether it has grown so large that it should be replaced, along with the walk's numbers. */
+bool vt_memo_is_full(const struct vt_memo *memo);
+
+/* Takes TNTs and TIPs from a plain @walk, while they end by @limit and the walk stays plain. */
+void vt_memo_run(struct vt_memo *memo, struct vt_pt_walk *walk, const uint8_t *limit);

@@ -22,4 +22,4 @@ endforeach
 sources += configure_file(output: 'registry.h', configuration: registry)
 
 vtrace = executable('vtrace', sources, dependencies: deps, install: true,
-                    link_args: '-Wl,--unresolved-symbols=ignore-in-object-files')
+                    link_args: ['-rdynamic', '-Wl,--unresolved-symbols=ignore-in-object-files'])

@@ -2,6 +2,7 @@
 
 #include "cli/reading/route.h"
 #include "cli/report/view.h"
+#include "decoder/views/place.h"
 
 static const struct vt_column columns[] = {
     {"share", "share", VT_COLUMN_SHARE},
@@ -11,7 +12,7 @@ static const struct vt_column columns[] = {
     {"iterations", "iterations", VT_COLUMN_COUNT},
     {"trips", "min/median/max trips", VT_COLUMN_NUMBER},
     {"depth", "depth", VT_COLUMN_NUMBER},
-    {"place", "header"},
+    {"place", "loop"},
     {"function", "function"},
     {"file"},
     {"line"},
@@ -100,9 +101,39 @@ static uint64_t median_trips(const struct vt_loop *loop)
     return 0;
 }
 
-static void set_loop(json_object *row, const struct vt_reading *reading, const struct vt_loop *loop)
+/* A rotated loop starts in its body, and then the branch back has the line of its `for` or `while`.
+ */
+static struct vt_source_frame loop_statement(const struct vt_loop *loop,
+                                             struct vt_counted_code code)
+{
+    struct vt_source_frame best[VT_MAX_INLINING], frames[VT_MAX_INLINING];
+    size_t depth = vt_file_frames(loop->file, loop->header, best);
+
+    for (size_t i = vt_counted_code_find(code, loop->header); depth && i < code.count; i++) {
+        size_t count = code.insns[i].target == loop->header
+                           ? vt_file_frames(loop->file, code.insns[i].offset, frames)
+                           : 0;
+
+        if (count && (count < depth || (count == depth && frames->file == best->file &&
+                                        frames->line < best->line))) {
+            *best = *frames;
+            depth = count;
+        }
+    }
+    return depth ? *best : (struct vt_source_frame){0};
+}
+
+static void set_loop(json_object *row, struct vt_reading *reading, struct vt_counts *counts,
+                     const struct vt_loop *loop)
 {
     vt_row_set_code(row, loop->routine, loop->file, loop->header);
+    if (vt_file_has_source(loop->file)) {
+        struct vt_source_frame statement =
+            loop_statement(loop, vt_counts_of(counts, vt_reading_function(reading, loop->routine)));
+
+        if (statement.file && statement.line)
+            vt_row_set_place(row, statement.file, statement.line);
+    }
     vt_row_set_count(row, "entries", loop->entries);
     vt_row_set_count(row, "iterations", loop->iterations);
     vt_row_set_count(row, "depth", loop->depth);
@@ -117,18 +148,19 @@ static void set_loop(json_object *row, const struct vt_reading *reading, const s
 
 static bool build(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
-    vt_reading_need(reading, VT_NEED_LOOPS);
+    vt_reading_need(reading, VT_NEED_LOOPS | VT_NEED_EDGES);
     if (!vt_reading_run(reading, error))
         return false;
 
     g_autoptr(GArray) loops = merge_loops(reading);
+    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
 
     g_array_sort_with_data(loops, compare_ranks, reading);
     for (guint i = 0; i < loops->len; i++) {
         json_object *row = vt_table_add(table);
 
         if (row)
-            set_loop(row, reading, &g_array_index(loops, struct vt_loop, i));
+            set_loop(row, reading, counts, &g_array_index(loops, struct vt_loop, i));
     }
     vt_table_note(table, "a loop's cost includes its inner loops, but not its callees");
     vt_reading_qualify_times(reading, table);

@@ -21,13 +21,11 @@ static bool list(struct vt_reading *reading, int kind, GError **error)
 {
     struct vt_out out = vt_out_open(true);
     g_autoptr(vt_disassembler) disassembler = vt_disassembler_new(reading);
-    g_autoptr(vt_samples) samples = vt_samples_new(reading->inputs->model);
     g_autoptr(GHashTable) known = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(GString) text = g_string_new(NULL);
     struct vt_listing listing = {
         .reading = reading,
         .flow = reading->inputs->flow,
-        .samples = samples,
         .disassembler = disassembler,
         .file = out.file,
         .text = text,
@@ -38,6 +36,11 @@ static bool list(struct vt_reading *reading, int kind, GError **error)
     };
 
     starters[kind](&listing);
+
+    g_autoptr(vt_samples) samples =
+        listing.profile.event ? vt_samples_new(listing.flow->model) : NULL;
+
+    listing.samples = samples;
     vt_flow_add(listing.flow, &listing.profile);
     reading->quiet = true;
 

@@ -43,7 +43,7 @@ static void add_gap(struct model *model, uint64_t time_ns, uint32_t tid, uint32_
 
 static struct vt_space *space_of(struct model *model, uint32_t id)
 {
-    return lookup(model->spaces, id) ?: insert(model->spaces, id, vt_space_new());
+    return lookup(model->spaces, id) ?: insert(model->spaces, id, vt_space_begin());
 }
 
 static struct vt_thread *thread_of(struct model *model, uint32_t tid)
@@ -377,7 +377,7 @@ struct vt_model *vt_model_new(struct vt_reader *reader, G_GNUC_UNUSED GError **e
         .properties = g_hash_table_new(g_str_hash, g_str_equal),
         .files = g_hash_table_new(NULL, NULL),
         .threads = g_hash_table_new(NULL, NULL),
-        .spaces = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)vt_space_free),
+        .spaces = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)vt_space_destroy),
         .streams = g_hash_table_new(NULL, NULL),
         .cpus = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
         .spans = g_array_new(FALSE, FALSE, sizeof(struct vt_span)),

@@ -32,7 +32,7 @@ static void layers_clear(struct layers *layers)
     g_array_unref(layers->bounds);
 }
 
-struct vt_space *vt_space_new(void)
+struct vt_space *vt_space_begin(void)
 {
     struct vt_space *space = g_new0(struct vt_space, 1);
 
@@ -43,7 +43,7 @@ struct vt_space *vt_space_new(void)
     return space;
 }
 
-void vt_space_free(struct vt_space *space)
+void vt_space_destroy(struct vt_space *space)
 {
     layers_clear(&space->maps);
     layers_clear(&space->names);

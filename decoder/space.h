@@ -3,8 +3,8 @@
 
 #include "decoder/model.h"
 
-struct vt_space *vt_space_new(void);
-void vt_space_free(struct vt_space *space);
+struct vt_space *vt_space_begin(void);
+void vt_space_destroy(struct vt_space *space);
 
 void vt_space_add_map(struct vt_space *space, struct vt_map map);
 void vt_space_add_symbol(struct vt_space *space, const struct vt_symbol *symbol);

@@ -34,14 +34,14 @@ struct vt_cells *vt_cells_new(void)
 {
     struct vt_cells *cells = g_new0(struct vt_cells, 1);
 
-    cells->shared = vt_pages_new(SHARED_SIZE);
+    cells->shared = vt_zeroed_new(SHARED_SIZE);
     return cells;
 }
 
 void vt_cells_free(struct vt_cells *cells)
 {
-    vt_pages_free(cells->own, cells->capacity * sizeof(struct cell));
-    vt_pages_free(cells->shared, SHARED_SIZE);
+    vt_zeroed_free(cells->own, cells->capacity * sizeof(struct cell));
+    vt_zeroed_free(cells->shared, SHARED_SIZE);
     g_free(cells);
 }
 
@@ -56,11 +56,11 @@ static void reserve(struct vt_engine *engine, size_t needed)
     if (capacity == old)
         return;
 
-    struct cell *own = vt_pages_new(capacity * sizeof(*own));
+    struct cell *own = vt_zeroed_new(capacity * sizeof(*own));
 
     if (old)
         memcpy(own, cells->own, old * sizeof(*own));
-    vt_pages_free(cells->own, old * sizeof(*own));
+    vt_zeroed_free(cells->own, old * sizeof(*own));
     cells->own = own;
     cells->capacity = engine->step_capacity = capacity;
     engine->steps = g_renew(struct vt_step_state, engine->steps, capacity);

@@ -23,7 +23,7 @@ void *vt_table_insert(struct vt_table *table, uint64_t a, uint64_t b, void *valu
     if (table->count >= table->size / 8 * 5) {
         struct vt_table grown = {.size = MAX(table->size * 2, 256), .count = table->count};
 
-        grown.slots = vt_pages_new(grown.size * sizeof(*grown.slots));
+        grown.slots = vt_zeroed_new(grown.size * sizeof(*grown.slots));
         for (const struct vt_slot *slot = table->slots; slot < table->slots + table->size; slot++)
             if (slot->value)
                 *vt_table_slot(&grown, slot->a, slot->b) = *slot;
@@ -37,7 +37,7 @@ void *vt_table_insert(struct vt_table *table, uint64_t a, uint64_t b, void *valu
 
 void vt_table_clear(struct vt_table *table)
 {
-    vt_pages_free(table->slots, table->size * sizeof(*table->slots));
+    vt_zeroed_free(table->slots, table->size * sizeof(*table->slots));
     *table = (struct vt_table){0};
 }
 
@@ -54,7 +54,7 @@ void *vt_arena_alloc(struct vt_arena *arena, size_t size)
             .size =
                 MAX(size, arena->size < HUGE_PAGE_SIZE / 8 ? HUGE_PAGE_SIZE / 8 : HUGE_PAGE_SIZE)};
 
-        arena->free = block.pages = vt_pages_new(block.size);
+        arena->free = block.pages = vt_zeroed_new(block.size);
         arena->left = block.size;
         arena->blocks = g_slist_prepend(arena->blocks, g_memdup2(&block, sizeof(block)));
     }
@@ -92,7 +92,7 @@ static void block_free(void *data)
 {
     struct block *block = data;
 
-    vt_pages_free(block->pages, block->size);
+    vt_zeroed_free(block->pages, block->size);
     g_free(block);
 }
 
@@ -102,7 +102,7 @@ void vt_arena_clear(struct vt_arena *arena)
     *arena = (struct vt_arena){0};
 }
 
-void *vt_pages_new(size_t size)
+void *vt_zeroed_new(size_t size)
 {
     size_t slack = size >= HUGE_PAGE_SIZE && size % 65536 == 0 ? HUGE_PAGE_SIZE : 0;
     char *pages =
@@ -121,7 +121,7 @@ void *vt_pages_new(size_t size)
     return pages;
 }
 
-void vt_pages_free(void *pages, size_t size)
+void vt_zeroed_free(void *pages, size_t size)
 {
     if (pages)
         munmap(pages, size);

@@ -69,5 +69,5 @@ void *vt_intern(struct vt_table *table, struct vt_arena *arena, const void *key,
                 size_t size, bool *made);
 
 /* Zeroed and page-aligned memory for a large table, in huge pages where the kernel has them. */
-void *vt_pages_new(size_t size);
-void vt_pages_free(void *pages, size_t size);
+void *vt_zeroed_new(size_t size);
+void vt_zeroed_free(void *pages, size_t size);

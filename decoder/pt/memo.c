@@ -68,7 +68,7 @@ struct vt_memo *vt_memo_new(void)
     struct vt_memo *memo = g_new0(struct vt_memo, 1);
 
     memo->bits = FIRST_BITS;
-    memo->entries = vt_pages_new(sizeof(struct entry) << memo->bits);
+    memo->entries = vt_zeroed_new(sizeof(struct entry) << memo->bits);
     memo->places = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct place)), 1);
     for (unsigned level = 0; level <= TOP_LEVEL; level++)
         memo->masks[level] = mask_of(widths[level]);
@@ -77,7 +77,7 @@ struct vt_memo *vt_memo_new(void)
 
 void vt_memo_free(struct vt_memo *memo)
 {
-    vt_pages_free(memo->entries, sizeof(struct entry) << memo->bits);
+    vt_zeroed_free(memo->entries, sizeof(struct entry) << memo->bits);
     vt_table_clear(&memo->settings);
     vt_table_clear(&memo->numbers);
     g_array_unref(memo->places);
@@ -178,7 +178,7 @@ static void grow(struct vt_memo *memo)
     size_t count = 1U << memo->bits;
 
     memo->bits += 2;
-    memo->entries = vt_pages_new(sizeof(*old) << memo->bits);
+    memo->entries = vt_zeroed_new(sizeof(*old) << memo->bits);
     memo->count = 0;
     for (const struct entry *entry = old; entry < old + count; entry++) {
         if (!entry->tag || (entry->tag & TOP_LEVEL && entry->tag != current_tag(memo, entry->tag)))
@@ -190,7 +190,7 @@ static void grow(struct vt_memo *memo)
         memo->count += !slot->tag;
         *slot = *entry;
     }
-    vt_pages_free(old, count * sizeof(*old));
+    vt_zeroed_free(old, count * sizeof(*old));
 }
 
 /*

@@ -42,6 +42,19 @@ size_t vt_samples_take(struct vt_samples *samples, const struct vt_strand *stran
 /* From the profile's cut(). */
 void vt_samples_cut(struct vt_samples *samples, const struct vt_strand *strand);
 
+/* Takes a uprobe's sample that has no certain place in the trace. */
+typedef void vt_unplaced_fn(const struct vt_sample *sample, uint32_t tid, uint64_t time_ns,
+                            void *data);
+
+/* Such samples are dropped unless this is called, before the flow runs. */
+void vt_samples_on_unplaced(struct vt_samples *samples, vt_unplaced_fn *unplaced, void *data);
+
+/* Once the flow has run: hands over those that are left. Returns how many the recorder lost. */
+uint64_t vt_samples_finish(struct vt_samples *samples);
+
+/* The struct vt_recorded_site, by index. */
+const GPtrArray *vt_samples_sites(const struct vt_samples *samples);
+
 static inline size_t vt_sample_count(const struct vt_sample *sample)
 {
     return sample->where->site->fields->len;

@@ -117,6 +117,11 @@ const char *vt_image_name(const struct vt_image *image)
     return slash ? slash + 1 : image->path;
 }
 
+int vt_image_fd(const struct vt_image *image)
+{
+    return image->fd;
+}
+
 bool vt_image_is_missing(const struct vt_image *image)
 {
     return image->missing;

@@ -44,6 +44,9 @@ VT_DEFINE_AUTO(vt_image, vt_image_free)
 const char *vt_image_path(const struct vt_image *image);
 const char *vt_image_name(const struct vt_image *image);
 
+/* A descriptor of the file, which stays the image's; or -1 if its bytes are not from one. */
+int vt_image_fd(const struct vt_image *image);
+
 /* Whether only its name is known. Such an image has no bytes, functions or lines. */
 bool vt_image_is_missing(const struct vt_image *image);
 
@@ -100,6 +103,8 @@ const char *vt_image_function_symbol(struct vt_image *image, const struct vt_fun
  * its clone suffix and its leading namespaces. A stub matches only a glob that ends in "@plt".
  */
 GPtrArray *vt_image_find_functions(struct vt_image *image, const char *glob);
+bool vt_image_function_matches(struct vt_image *image, const struct vt_function *function,
+                               const char *glob);
 
 /* The length of @name without a compiler's suffixes, such as ".isra.0" and ".part.1". */
 size_t vt_name_without_clone(const char *name);

@@ -3,6 +3,9 @@
 #include "lib/image/debug_info.h"
 #include "lib/image/names.h"
 
+/* GCC's and LLVM's, which dwarf.h lacks. */
+#define AT_DISCRIMINATOR 0x2136
+
 static uint64_t row_address(Dwarf_Lines *rows, size_t index)
 {
     Dwarf_Addr address = 0;
@@ -94,9 +97,12 @@ static void place_at_call(struct vt_dwarf *dwarf, Dwarf_Die *unit, Dwarf_Die *sc
     Dwarf_Files *files;
     uint64_t file;
     uint64_t line = 0;
+    uint64_t discriminator = 0;
 
     vt_die_number(scope, DW_AT_call_line, &line);
     frame->line = line;
+    vt_die_number(scope, AT_DISCRIMINATOR, &discriminator);
+    frame->discriminator = discriminator;
     frame->file =
         vt_die_number(scope, DW_AT_call_file, &file) && !dwarf_getsrcfiles(unit, &files, NULL)
             ? vt_dwarf_path(dwarf, unit, dwarf_filesrc(files, file, NULL, NULL))
@@ -118,6 +124,7 @@ size_t vt_image_frames(struct vt_image *image, uint64_t file_offset, struct vt_s
     if (vt_image_line(image, file_offset, &line)) {
         frame.file = line.file;
         frame.line = line.line;
+        frame.discriminator = line.discriminator;
     } else if (!scopes->len) {
         return 0;
     }

@@ -26,6 +26,7 @@ struct vt_source_frame {
     const char *symbol; /* as the linker would spell it */
     const char *file;   /* NULL if unknown */
     uint32_t line;
+    uint32_t discriminator;
     uint32_t first_line; /* where the function is declared */
 };
 

@@ -154,6 +154,19 @@ static void remove_brackets(char *name)
     *out = '\0';
 }
 
+bool vt_name_matches(const char *name, const char *glob)
+{
+    if (qualified_matches(name, glob))
+        return true;
+
+    g_autofree char *stem = g_strndup(name, vt_name_without_clone(name));
+
+    if (qualified_matches(stem, glob))
+        return true;
+    remove_brackets(stem);
+    return qualified_matches(stem, glob);
+}
+
 bool vt_symbol_matches(const char *symbol, const char *glob)
 {
     if (text_matches(symbol, glob))
@@ -163,13 +176,7 @@ bool vt_symbol_matches(const char *symbol, const char *glob)
 
     g_autofree char *name = vt_demangle(symbol);
 
-    if (qualified_matches(name, glob))
-        return true;
-    name[vt_name_without_clone(name)] = '\0';
-    if (qualified_matches(name, glob))
-        return true;
-    remove_brackets(name);
-    return qualified_matches(name, glob);
+    return vt_name_matches(name, glob);
 }
 
 /* A word that every match has in its mangled name too, which spares demangling the rest. */
@@ -199,6 +206,12 @@ static bool function_matches(struct vt_image *image, const struct vt_function *f
             return true;
     }
     return false;
+}
+
+bool vt_image_function_matches(struct vt_image *image, const struct vt_function *function,
+                               const char *glob)
+{
+    return function_matches(image, function, glob, "");
 }
 
 GPtrArray *vt_image_find_functions(struct vt_image *image, const char *glob)

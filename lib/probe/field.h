@@ -63,6 +63,14 @@ struct vt_value {
 struct vt_value vt_field_read(const struct vt_field *field, const uint8_t *bytes, size_t size,
                               uint32_t unreadable);
 
+/* With text of its own, to be freed with g_free(). */
+static inline struct vt_value vt_value_copy(struct vt_value value)
+{
+    if (value.text)
+        value.text = memcpy(g_malloc(value.length + 1), value.text, value.length);
+    return value;
+}
+
 /* `-3`, `0x7ffe10`, `NULL`, `RED`, `2.5`, `"text"`, `<unreadable>`... Free it with g_free(). */
 char *vt_value_format(const struct vt_field *field, struct vt_value value);
 

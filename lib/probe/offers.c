@@ -45,7 +45,8 @@ static void add_offers(GArray *offers, const char *name, struct vt_object object
         .type = describe_type(whole),
         .unavailable =
             vt_object_fragment(&object, 1, &skipped) ? NULL : g_strdup(vt_object_why(&object)),
-        .indirect = depth || text || !whole->typed || !vt_type_scalar(&whole->type),
+        .simple = text || (whole->typed && vt_type_scalar(&whole->type) &&
+                           !vt_type_is_pointer(&whole->type)),
     };
     bool pointer = whole->typed && vt_type_is_pointer(&whole->type);
 

@@ -7,7 +7,7 @@ struct vt_offer {
     char *value; /* `len`, `name/str`, `req->size` */
     char *type;
     char *unavailable; /* the reason, or NULL */
-    bool indirect;     /* default values leave it out */
+    bool simple;       /* a number or a string, rather than an address or a structure */
 };
 
 struct vt_probe_place {

@@ -96,8 +96,10 @@ static inline __attribute__((always_inline)) uint32_t vt_capture(const struct vt
 
     for (unsigned i = 0; i < VT_PLAN_MAX_OPERANDS && i < plan->operand_count; i++) {
         const struct vt_operand *operand = &plan->operands[i];
+        /* The remainder changes nothing, but shows the BPF verifier that it is in bounds. */
+        uint8_t *out = sample + operand->sample_offset % VT_PLAN_MAX_BYTES;
 
-        if (!vt_capture_operand(operand, hooks, thread, bias, sample + operand->sample_offset))
+        if (!vt_capture_operand(operand, hooks, thread, bias, out))
             unreadable |= 1U << i;
     }
     return unreadable;

@@ -1,0 +1,113 @@
+#include "cli/values/profile.h"
+
+static void set_value(json_object *row, const char *name, const struct vt_field *field,
+                      const struct vt_value *value)
+{
+    g_autofree char *text = value ? vt_value_format(field, *value) : NULL;
+
+    vt_row_set_text(row, name, text);
+}
+
+void vt_row_set_profile(json_object *row, const struct vt_field *field,
+                        const struct vt_distribution *distribution, guint top)
+{
+    g_autoptr(GPtrArray) tallies = vt_distribution_top(distribution, top);
+    const struct vt_tally *const *commonest = (const struct vt_tally *const *)tallies->pdata;
+
+    vt_row_set_count(row, "samples", distribution->samples);
+    vt_row_set_count(row, "distinct", vt_distribution_distinct(distribution));
+    vt_row_set_real(row, "invariance",
+                    tallies->len ? commonest[0]->weight / distribution->weight : 0);
+    set_value(row, "min", field, distribution->has_range ? &distribution->min : NULL);
+    set_value(row, "max", field, distribution->has_range ? &distribution->max : NULL);
+
+    json_object *list = vt_row_add_list(row, "top");
+
+    for (guint i = 0; i < tallies->len; i++) {
+        json_object *item = vt_list_add_object(list);
+
+        set_value(item, "value", field, &commonest[i]->value);
+        vt_row_set_count(item, "count", commonest[i]->count);
+        vt_row_set_real(item, "share", commonest[i]->weight / distribution->weight);
+    }
+}
+
+void vt_row_set_histogram(json_object *row, const struct vt_distribution *distribution)
+{
+    json_object *list = vt_row_add_list(row, "histogram");
+
+    if (distribution->field->type == VT_FIELD_POINTER)
+        return;
+
+    g_autoptr(GArray) buckets = vt_distribution_histogram(distribution);
+
+    for (guint i = 0; i < buckets->len; i++) {
+        const struct vt_bucket *bucket = &g_array_index(buckets, struct vt_bucket, i);
+        json_object *item = vt_list_add_object(list);
+        g_autofree char *from = g_strdup_printf("%.0f", bucket->low);
+        g_autofree char *to = g_strdup_printf("%.0f", bucket->high);
+
+        vt_row_set_text(item, "from", from);
+        vt_row_set_text(item, "to", to);
+        vt_row_set_real(item, "share", bucket->weight / distribution->weight);
+    }
+}
+
+struct vt_join *vt_reading_join(struct vt_reading *reading, struct vt_join_options options)
+{
+    options.ranking = reading->options.ranking;
+
+    struct vt_join *join = vt_join_new(&options);
+
+    for (size_t i = 0; i < reading->input_count; i++)
+        vt_join_follow(join, reading->inputs[i].flow, &reading->options.flow);
+    return join;
+}
+
+GPtrArray *vt_join_calls_of(const struct vt_join *join, struct vt_reading *reading,
+                            const struct vt_merged_function *function)
+{
+    GPtrArray *calls = g_ptr_array_new();
+
+    for (size_t i = 0; i < reading->input_count; i++) {
+        GPtrArray *routines = reading->inputs[i].flow->routines;
+
+        for (guint j = 0; j < routines->len; j++) {
+            const struct vt_routine *routine = routines->pdata[j];
+            const struct vt_call_set *set = routine->entry == function->routine->entry
+                                                ? g_hash_table_lookup(join->calls, routine)
+                                                : NULL;
+
+            if (set && vt_reading_function(reading, routine) == function)
+                g_ptr_array_extend(calls, set->calls, NULL, NULL);
+        }
+    }
+    return calls;
+}
+
+static int compare_functions(const void *left, const void *right, void *reading)
+{
+    const struct vt_merged_function *a = *(const struct vt_merged_function *const *)left;
+    const struct vt_merged_function *b = *(const struct vt_merged_function *const *)right;
+
+    return vt_descending(vt_reading_rank(reading, a->total), vt_reading_rank(reading, b->total))
+               ?: vt_descending(b->index, a->index);
+}
+
+GPtrArray *vt_join_functions(const struct vt_join *join, struct vt_reading *reading)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    GPtrArray *functions = g_ptr_array_new();
+    GHashTableIter iterator;
+    void *routine;
+
+    for (g_hash_table_iter_init(&iterator, join->calls);
+         g_hash_table_iter_next(&iterator, &routine, NULL);) {
+        void *function = (void *)vt_reading_function(reading, routine);
+
+        if (vt_reading_selects(reading, routine) && g_hash_table_add(seen, function))
+            g_ptr_array_add(functions, function);
+    }
+    g_ptr_array_sort_with_data(functions, compare_functions, reading);
+    return functions;
+}

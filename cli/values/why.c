@@ -1,0 +1,361 @@
+/* `vtrace report why`. */
+#include "decoder/values/why.h"
+
+#include "cli/report/view.h"
+#include "cli/values/itinerary.h"
+#include "cli/values/profile.h"
+#include "lib/base/units.h"
+#include "lib/probe/offers.h"
+
+/* Without --function, a function is costly from this share up. */
+#define MIN_SHARE 0.01
+#define MAX_FUNCTIONS 200
+#define FEW_SAMPLES 50
+#define MIN_CALLS 12
+#define MAX_SUGGESTIONS 6
+#define MAX_UNEXPLAINED_IN_TEXT 3
+
+struct report {
+    struct vt_reading *reading;
+    struct vt_table *table;
+    struct vt_join *join;
+    json_object *functions;
+};
+
+static bool dissect(const struct vt_routine *routine, void *data)
+{
+    const struct vt_reading *reading = data;
+
+    return vt_reading_selects(reading, routine) &&
+           (reading->options.function || (routine->function && !routine->function->stub &&
+                                          vt_image_has_dwarf(routine->file->image) &&
+                                          !vt_image_has_packaged_dwarf(routine->file->image)));
+}
+
+static bool was_sampled(const struct report *report, const char *scope, const char *value)
+{
+    const GPtrArray *all = report->join->set->series;
+
+    for (guint i = 0; i < all->len; i++) {
+        const struct vt_field *field = ((const struct vt_series *)all->pdata[i])->field;
+
+        if (!strcmp(field->scope, scope) && g_str_has_prefix(value, field->name) &&
+            !strcmp(value + strlen(field->name), vt_field_is_text(field) ? "/str" : ""))
+            return true;
+    }
+    return false;
+}
+
+static void suggest(json_object *list, const char *scope, const char *value)
+{
+    g_autofree char *spec = g_strjoin(":", scope, value, NULL);
+
+    if (json_object_array_length(list) < MAX_SUGGESTIONS)
+        vt_list_add_text(list, spec);
+}
+
+/* What lies behind the function's pointers, strings first; and its own arguments, if too rare. */
+static void add_suggestions(const struct report *report, json_object *list,
+                            const struct vt_routine *routine, bool few)
+{
+    const char *name = vt_routine_name(routine);
+    g_autofree char *scope =
+        g_strndup(name, strstr(name, ".part.") ? strlen(name) : vt_name_without_clone(name));
+
+    if (!routine->function)
+        return;
+
+    g_autoptr(GArray) offers = vt_function_offers(routine->file->image, routine->function);
+
+    for (int strings = 1; strings >= 0; strings--) {
+        for (guint i = 0; i < offers->len; i++) {
+            const struct vt_offer *offer = &g_array_index(offers, struct vt_offer, i);
+
+            if (g_str_has_suffix(offer->value, "/str") == strings && offer->simple &&
+                !g_str_has_prefix(offer->value, "return") &&
+                (few || !was_sampled(report, scope, offer->value)))
+                suggest(list, scope, offer->value);
+        }
+    }
+    if (!vt_image_has_dwarf(routine->file->image) && !was_sampled(report, scope, "arg1"))
+        suggest(list, scope, "arg1,arg2,arg3");
+}
+
+static char *verdict_of(const struct vt_explanation *explanation)
+{
+    if (explanation->findings->len)
+        return NULL;
+    if (!explanation->tried)
+        return g_strdup("no values were sampled in it");
+    if (explanation->uniform && explanation->sampled >= MIN_CALLS)
+        return g_strdup("its calls all cost about the same");
+    if (explanation->sampled < FEW_SAMPLES)
+        return g_strdup_printf("too few calls have values to tell: %u", explanation->sampled);
+    return g_strdup_printf("nothing sampled predicts its cost (%s, in %u calls)",
+                           explanation->tried, explanation->sampled);
+}
+
+static void set_contrast(json_object *entry, const struct vt_explanation *explanation)
+{
+    json_object *slowest = vt_row_add_object(entry, "slowest");
+    json_object *list = vt_row_add_list(slowest, "callees");
+    g_autofree char *fork = vt_itinerary_fork(explanation->slow_calls, explanation->other_calls);
+
+    vt_row_set_real(slowest, "share_of_calls", explanation->slow_share);
+    vt_row_set_count(slowest, "least_cost", (uint64_t)explanation->slow_cost);
+    vt_row_set_text(slowest, "diverge_after", fork);
+    vt_row_set_itinerary(slowest, explanation->slow_calls);
+    for (guint i = 0; i < explanation->divergences->len; i++) {
+        const struct vt_divergence *divergence =
+            &g_array_index(explanation->divergences, struct vt_divergence, i);
+        json_object *item = vt_list_add_object(list);
+
+        vt_row_set_text(item, "function", vt_routine_name(divergence->routine));
+        vt_row_set_count(item, "in_slowest", (uint64_t)divergence->in_slow);
+        vt_row_set_count(item, "in_others", (uint64_t)divergence->in_others);
+    }
+}
+
+static guint add_rows(struct report *report, const struct vt_merged_function *function,
+                      const struct vt_explanation *explanation)
+{
+    const struct vt_divergence *callee =
+        (const struct vt_divergence *)explanation->divergences->data;
+    guint added = 0;
+
+    for (guint i = 0; i < explanation->findings->len; i++) {
+        const struct vt_finding *finding =
+            &g_array_index(explanation->findings, struct vt_finding, i);
+        json_object *row = vt_table_add(report->table);
+
+        if (!row)
+            continue;
+        added++;
+        vt_row_set_text(row, "function", vt_merged_name(function));
+        vt_row_set_text(row, "module", function->routine->file->name);
+        vt_row_set_text(row, "condition", finding->condition);
+        vt_row_set_real(row, "share_of_calls", finding->share_of_calls);
+        vt_row_set_real(row, "share_of_cost", finding->share_of_cost);
+        vt_row_set_real(row, "precision", finding->precision);
+        vt_row_set_real(row, "recall", finding->recall);
+        vt_row_set_text(row, "growth", finding->growth);
+        vt_row_set_text(row, "callee",
+                        !i && explanation->divergences->len ? vt_routine_name(callee->routine)
+                                                            : NULL);
+        vt_row_set_itinerary(row, finding->calls);
+    }
+    return added;
+}
+
+static void explain(struct report *report, const struct vt_merged_function *function)
+{
+    struct vt_reading *reading = report->reading;
+    g_autoptr(GPtrArray) calls = vt_join_calls_of(report->join, reading, function);
+    g_autoptr(vt_explanation) explanation =
+        vt_explain(calls, vt_merged_name(function), reading->options.slowest_percent);
+    g_autofree char *verdict = verdict_of(explanation);
+    json_object *entry = vt_list_add_object(report->functions);
+    json_object *suggestions = vt_row_add_list(entry, "try");
+
+    vt_row_set_text(entry, "function", vt_merged_name(function));
+    vt_row_set_count(entry, "calls", function->calls);
+    vt_row_set_count(entry, "sampled", explanation->sampled);
+    vt_row_set_real(entry, "share", vt_reading_share(reading, function->total));
+    vt_row_set_count(entry, "rows", add_rows(report, function, explanation));
+    vt_row_set_text(entry, "verdict", verdict);
+    if (verdict && (!explanation->uniform || explanation->sampled < MIN_CALLS))
+        add_suggestions(report, suggestions, function->routine, explanation->sampled < FEW_SAMPLES);
+    if (explanation->slow_calls)
+        set_contrast(entry, explanation);
+}
+
+static int compare_functions(const void *left, const void *right, void *reading)
+{
+    const struct vt_merged_function *a = *(const struct vt_merged_function *const *)left;
+    const struct vt_merged_function *b = *(const struct vt_merged_function *const *)right;
+
+    return vt_descending(vt_reading_rank(reading, a->total), vt_reading_rank(reading, b->total));
+}
+
+static GPtrArray *costly_functions(struct vt_reading *reading)
+{
+    GPtrArray *functions = g_ptr_array_new();
+
+    for (guint i = 0; i < reading->functions->list->len; i++) {
+        const struct vt_merged_function *function = reading->functions->list->pdata[i];
+        const struct vt_function *symbol = function->routine->function;
+
+        if (vt_reading_selects(reading, function->routine) &&
+            (reading->options.function ||
+             (function->calls >= MIN_CALLS && !(symbol && symbol->stub) &&
+              vt_reading_share(reading, function->total) >= MIN_SHARE)))
+            g_ptr_array_add(functions, (void *)function);
+    }
+    g_ptr_array_sort_with_data(functions, compare_functions, reading);
+    g_ptr_array_set_size(functions, (int)MIN(functions->len, MAX_FUNCTIONS));
+    return functions;
+}
+
+static bool build(struct vt_reading *reading, struct vt_table *table, GError **error)
+{
+    static const char *const costs[] = {"instructions", "wall", "wait"};
+    struct vt_join_options options = {.calls = true,
+                                      .dissect =
+                                          reading->options.slowest_percent > 0 ? dissect : NULL,
+                                      .data = reading};
+    g_autoptr(vt_join) join = vt_reading_join(reading, options);
+
+    if (!vt_reading_run(reading, error))
+        return false;
+    vt_join_finish(join);
+
+    struct report report = {reading, table, join, vt_row_add_list(table->document, "functions")};
+    g_autoptr(GPtrArray) functions = costly_functions(reading);
+
+    vt_row_set_text(table->document, "cost", costs[reading->options.ranking]);
+    for (guint i = 0; i < functions->len; i++)
+        explain(&report, functions->pdata[i]);
+    if (!functions->len)
+        vt_table_note(table, "no costly function was called often enough to compare its calls");
+    if (reading->options.ranking != VT_BY_INSTRUCTIONS)
+        vt_reading_qualify_times(reading, table);
+    return true;
+}
+
+static char *format_cost(const struct vt_table *table, const json_object *object, const char *field)
+{
+    return strcmp(vt_row_text(table->document, "cost"), "instructions")
+               ? vt_format_time(vt_row_count(object, field))
+               : vt_format_count(vt_row_count(object, field));
+}
+
+static void print_contrast(const struct vt_table *table, const json_object *slowest,
+                           struct vt_out *out)
+{
+    g_autofree char *least = format_cost(table, slowest, "least_cost");
+    bool timed = strcmp(vt_row_text(table->document, "cost"), "instructions") != 0;
+
+    vt_print(out, VT_STYLE_PLAIN, "  the slowest %.2g%% take %s%s or more",
+             100 * vt_row_real(slowest, "share_of_calls"), least, timed ? "" : " instructions");
+    if (*vt_row_text(slowest, "diverge_after"))
+        vt_print(out, VT_STYLE_PLAIN, ", and part from the others after %s",
+                 vt_row_text(slowest, "diverge_after"));
+    vt_print(out, VT_STYLE_PLAIN, "\n");
+    for (size_t i = 0; i < vt_row_length(slowest, "callees"); i++) {
+        const json_object *callee = vt_row_item(slowest, "callees", i);
+        g_autofree char *slow = format_cost(table, callee, "in_slowest");
+        g_autofree char *others = format_cost(table, callee, "in_others");
+
+        vt_print(out, VT_STYLE_PLAIN, "    %s in ", slow);
+        vt_print(out, VT_STYLE_BOLD, "%s", vt_row_text(callee, "function"));
+        vt_print(out, VT_STYLE_PLAIN, ", against %s in the others\n", others);
+    }
+}
+
+static void print_rows(const struct vt_table *table, size_t first, size_t count, struct vt_out *out)
+{
+    int width = (int)strlen("when");
+
+    for (size_t i = first; i < first + count; i++)
+        width = MAX(width, (int)vt_text_width(vt_row_text(vt_table_row(table, i), "condition")));
+    vt_print(out, VT_STYLE_DIM, "   calls    cost   %-*s   precision  recall   path\n", width,
+             "when");
+    for (size_t i = first; i < first + count; i++) {
+        const json_object *row = vt_table_row(table, i);
+
+        vt_print(out, VT_STYLE_PLAIN, "  %5.1f%%  %5.1f%%   ",
+                 100 * vt_row_real(row, "share_of_calls"), 100 * vt_row_real(row, "share_of_cost"));
+
+        int padding =
+            width - (int)vt_print(out, VT_STYLE_VALUE, "%s", vt_row_text(row, "condition"));
+
+        if (json_object_object_get(row, "precision"))
+            vt_print(out, VT_STYLE_PLAIN, "%*s%11.0f%%%7.0f%%", padding, "",
+                     100 * vt_row_real(row, "precision"), 100 * vt_row_real(row, "recall"));
+        else
+            vt_print(out, VT_STYLE_PLAIN, "%*s", padding + 20, "");
+        vt_print(out, VT_STYLE_PLAIN, "   %s\n", vt_row_text(row, "route"));
+        if (*vt_row_text(row, "growth") &&
+            (i + 1 == first + count ||
+             strcmp(vt_row_text(row, "growth"), vt_row_text(vt_table_row(table, i + 1), "growth"))))
+            vt_print(out, VT_STYLE_WARNING, "%19scost is %s\n", "", vt_row_text(row, "growth"));
+    }
+}
+
+static void print_verdict(const json_object *entry, struct vt_out *out)
+{
+    vt_print(out, VT_STYLE_PLAIN, "  %s\n", vt_row_text(entry, "verdict"));
+    if (!vt_row_length(entry, "try"))
+        return;
+    vt_print(out, VT_STYLE_PLAIN, "  try: vtrace record");
+    for (size_t i = 0; i < vt_row_length(entry, "try"); i++) {
+        g_autofree char *quoted =
+            g_shell_quote(json_object_get_string(vt_row_item(entry, "try", i)));
+
+        vt_print(out, VT_STYLE_VALUE, " --value %s", quoted);
+    }
+    vt_print(out, VT_STYLE_PLAIN, "\n");
+}
+
+static void print(const struct vt_table *table, struct vt_out *out)
+{
+    const char *cost = vt_row_text(table->document, "cost");
+    size_t unexplained = 0;
+    size_t shown = 0;
+    size_t row = 0;
+
+    for (size_t i = 0; i < vt_row_length(table->document, "functions"); i++) {
+        const json_object *entry = vt_row_item(table->document, "functions", i);
+        const json_object *slowest = json_object_object_get(entry, "slowest");
+        size_t rows = vt_row_count(entry, "rows");
+
+        if (!rows && (!*vt_row_text(entry, "verdict") || unexplained++ >= MAX_UNEXPLAINED_IN_TEXT))
+            continue;
+
+        g_autofree char *calls = vt_table_format(table, entry, "calls", VT_COLUMN_COUNT);
+
+        if (shown++)
+            vt_print(out, VT_STYLE_PLAIN, "\n");
+        vt_print(out, VT_STYLE_BOLD, "%s", vt_row_text(entry, "function"));
+        vt_print(out, VT_STYLE_PLAIN, "   %s calls, %.1f%% of all %s%s\n", calls,
+                 100 * vt_row_real(entry, "share"), cost,
+                 strcmp(cost, "instructions") ? " time" : "");
+        if (slowest)
+            print_contrast(table, slowest, out);
+        if (rows)
+            print_rows(table, row, rows, out);
+        else
+            print_verdict(entry, out);
+        row += rows;
+    }
+    if (unexplained > MAX_UNEXPLAINED_IN_TEXT) {
+        vt_print(out, VT_STYLE_PLAIN, "\n");
+        vt_print(out, VT_STYLE_DIM,
+                 "%zu more functions are not explained: ask for one with --function\n",
+                 unexplained - MAX_UNEXPLAINED_IN_TEXT);
+    }
+}
+
+static const struct vt_column columns[] = {
+    {"function", "function"},
+    {"module"},
+    {"condition", "when"},
+    {"share_of_calls", "calls", VT_COLUMN_SHARE},
+    {"share_of_cost", "cost", VT_COLUMN_SHARE},
+    {"precision", "precision", VT_COLUMN_SHARE},
+    {"recall", "recall", VT_COLUMN_SHARE},
+    {"growth", "growth"},
+    {"callee", "callee"},
+    {"lines"},
+    {"route", "path"},
+    {0},
+};
+
+const struct vt_view vt_why_view = {
+    .name = "why",
+    .summary = "the conditions on values that predict a function's path and cost",
+    .columns = columns,
+    .text_rows = 24,
+    .build = build,
+    .print = print,
+};

@@ -1,0 +1,20 @@
+/* The uprobes of each file: sites as the kernel can run them, described to it and to the recording.
+ */
+#pragma once
+
+#include "collector/bpf/program.h"
+#include "collector/session.h"
+
+struct vt_catalog;
+
+struct vt_catalog *vt_catalog_new(struct vt_session *session, struct vt_bpf *bpf);
+
+/* Also tells the user of requested probes that could not be placed. */
+void vt_catalog_free(struct vt_catalog *catalog);
+
+/* The struct vt_uprobe that `--value` asks for in @file. */
+GArray *vt_catalog_requested(struct vt_catalog *catalog, const struct vt_stored_file *file);
+
+/* The struct vt_uprobe for the default values of @function. */
+GArray *vt_catalog_defaults(struct vt_catalog *catalog, const struct vt_stored_file *file,
+                            const struct vt_function *function);

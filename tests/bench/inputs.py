@@ -23,8 +23,10 @@ def prepare(build):
     Path("text2").write_bytes(text[:2_500_000])
     for script in ("sort.lua", "index.sql", "words.py"):
         shutil.copyfile(HERE / "workloads" / script, script)
-    subprocess.run(["gcc", "-E", HERE.parent / "exact/programs/shapes.c", "-o", "small.i"],
-                   check=True)
+    glib = subprocess.check_output(["pkg-config", "--cflags", "glib-2.0"], text=True).split()
+    for name, source in (("small", "stepper/packets.c"), ("tiny", "programs/shapes.c")):
+        subprocess.run(["gcc", "-E", *glib, "-I", HERE.parents[1], HERE.parent / "exact" / source,
+                        "-o", f"{name}.i"], check=True)
     cc1 = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
     return {
         "gzip": "gzip -9 -c text",
@@ -35,6 +37,7 @@ def prepare(build):
         "python": "/usr/bin/python3 words.py text",
         "indexer": f"'{build}/tests/bench/indexer' text",
         "cc1": f"{cc1} -quiet -fpreprocessed -O2 small.i -o small.s",
+        "cc1-tiny": f"{cc1} -quiet -fpreprocessed -O2 tiny.i -o tiny.s",
         "true": "true",
         "bzip2-long": "bzip2 -c" + " text" * 10,
         "lua-long": "lua5.4 -e 'for i = 1, 10 do dofile(\"sort.lua\") end'",

@@ -44,8 +44,9 @@ def run(bench):
         peers = "" if bench.quick else f"callgrind {geometric_mean(callgrind):.1f}, "
         peers += f"DynamoRIO {geometric_mean(DYNAMORIO[name][0] for name in warm):.1f}"
         bench.mean("record", ratios, "x native", peer=peers, at_most=2.5)
-    for name, command in bench.workloads(["indexer", "cc1"]).items():
-        slowdown(bench, name, command, 10 if name == "cc1" else 5)
+    goals = {"indexer": 5, "cc1": 10, "cc1-tiny": None}
+    for name, command in bench.workloads(goals).items():
+        slowdown(bench, name, command, goals[name])
     for name, command in bench.workloads(["true"]).items():
         bench.figure("record true", 1000 * measure(bench, name, command)[1], "ms", at_most=100)
 

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/doctor/known_path.h"
 #include "cli/doctor/self_test.h"
+#include "collector/bpf/source.h"
 #include "collector/perf/source.h"
 #include "collector/soft/source.h"
 #include "lib/base/units.h"
@@ -36,6 +37,24 @@ static bool print_check(struct vt_out *out, const char *name, bool (*check)(GErr
     print_line(out, name, works ? VT_STYLE_GOOD : VT_STYLE_WARNING, works ? "yes" : "no",
                works ? offers : error->message);
     return works;
+}
+
+static bool check_attach(GError **error)
+{
+    g_autofree char *text = NULL;
+
+    g_file_get_contents("/proc/sys/kernel/yama/ptrace_scope", &text, NULL, NULL);
+
+    long scope = text ? strtol(text, NULL, 10) : 0;
+
+    if (scope >= 3)
+        return vt_fail(error, VT_ERROR_UNSUPPORTED,
+                       "kernel.yama.ptrace_scope is 3, which lasts until the next boot");
+    return !scope || !geteuid() ||
+           vt_fail(error, VT_ERROR_UNSUPPORTED,
+                   "kernel.yama.ptrace_scope is %ld: run vtrace as root, or `sudo sysctl "
+                   "kernel.yama.ptrace_scope=0`",
+                   scope);
 }
 
 static bool print_self_test(struct vt_out *out, const char *source)
@@ -74,6 +93,9 @@ static bool examine(struct vt_out *out, bool self_test)
                             : "control flow from the hardware; check it with --self-test"))
             g_ptr_array_add(usable, (char *)name);
     }
+    print_check(out, "uprobes", vt_uprobe_source.check,
+                "values beside hardware trace, or with --source none");
+    print_check(out, "attach", check_attach, "to a running process, with -p");
     vt_print(out, VT_STYLE_PLAIN, "\n");
     if (usable->len)
         vt_print(out, VT_STYLE_PLAIN, "`vtrace record` will use %s.\n", (char *)usable->pdata[0]);
@@ -91,8 +113,8 @@ static int run(int argc, char **argv, GError **error)
     bool self_test = false, known_path = false;
     const struct vt_option options[] = {
         {"self-test", 0, NULL, vt_option_flag, &self_test,
-         "Record a program whose path is known with each source, and check the result"},
-        {"known-path", 0, NULL, vt_option_flag, &known_path, "Be that program"},
+         "record a program whose path is known with each source, and check the result"},
+        {"known-path", 0, NULL, vt_option_flag, &known_path, "be that program"},
         {0},
     };
     const struct vt_usage usage = {
@@ -120,4 +142,4 @@ static int run(int argc, char **argv, GError **error)
 }
 
 const struct vt_command vt_doctor_command = {
-    "doctor", "Show what this machine and user can trace, and how to fix the rest", run};
+    "doctor", "show what this machine and user can trace, and how to fix the rest", run};

@@ -6,7 +6,7 @@
 
 #include "cli/doctor/known_path.h"
 
-/* Returns what it printed. If it fails, the error is the last thing that it said. */
+/* Returns what it printed. If it fails, the error is what it said, on one line. */
 static char *run_vtrace(const char *const *argv, GError **error)
 {
     g_autofree char *out = NULL, *said = NULL;
@@ -17,10 +17,11 @@ static char *run_vtrace(const char *const *argv, GError **error)
     if (!status)
         return g_steal_pointer(&out);
 
-    const char *last = g_strrstr(g_strchomp(said), "vtrace: ");
+    g_autoptr(GRegex) breaks = g_regex_new("\\s*(^|\\n)\\s*(vtrace: )?", 0, 0, NULL);
+    g_autofree char *line =
+        g_regex_replace_literal(breaks, g_strchomp(said), -1, 0, " | ", 0, NULL);
 
-    vt_fail(error, VT_ERROR_FAILED, "`vtrace %s` failed: %s", argv[1],
-            last ? last + strlen("vtrace: ") : said);
+    vt_fail(error, VT_ERROR_FAILED, "`vtrace %s` failed%s", argv[1], line ?: "");
     return NULL;
 }
 

@@ -14,6 +14,7 @@
 struct vt_lane_plan {
     const struct vt_trace_unit *unit;
     struct vt_ring_shape shape;
+    bool per_cpu;
     bool start_on_exec;
     const char *filter; /* in the kernel's syntax, or NULL */
     int epoll;          /* gets each trace event, with its descriptor as the data */

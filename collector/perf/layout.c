@@ -76,18 +76,18 @@ bool vt_layout_probe(const struct vt_trace_unit *unit, GError **error)
     return lane;
 }
 
-static bool add_thread(GPtrArray *lanes, const struct vt_lane_plan *plan, pid_t tid, bool per_cpu,
-                       bool latecomer, GError **error)
+static bool add_thread(GPtrArray *lanes, const struct vt_lane_plan *plan, pid_t tid, bool latecomer,
+                       GError **error)
 {
-    if (!per_cpu)
+    if (!plan->per_cpu)
         g_ptr_array_add(lanes, vt_lane_new((struct vt_ring_owner){-1, tid}));
-    for (guint i = per_cpu ? 0 : lanes->len - 1; i < lanes->len; i++) {
+    for (guint i = plan->per_cpu ? 0 : lanes->len - 1; i < lanes->len; i++) {
         g_autoptr(GError) failure = NULL;
 
         if (vt_lane_add(lanes->pdata[i], plan, tid, &failure))
             continue;
         /* A thread that was born while the lanes were being opened may have inherited this one. */
-        if (failure->code == ESRCH || (failure->code == EBUSY && per_cpu && latecomer))
+        if (failure->code == ESRCH || (failure->code == EBUSY && plan->per_cpu && latecomer))
             continue;
         g_propagate_error(error, g_steal_pointer(&failure));
         return false;
@@ -100,7 +100,7 @@ static bool add_threads(GPtrArray *lanes, const struct vt_lane_plan *plan, pid_t
                         GError **error)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    bool per_cpu = lanes->len, found = true;
+    bool found = true;
 
     for (int pass = 0; found && pass < 8; pass++) {
         g_autoptr(GArray) threads = vt_process_threads(pid);
@@ -111,7 +111,7 @@ static bool add_threads(GPtrArray *lanes, const struct vt_lane_plan *plan, pid_t
 
             if (!g_hash_table_add(seen, GINT_TO_POINTER(tid)))
                 continue;
-            if (!add_thread(lanes, plan, tid, per_cpu, pass, error))
+            if (!add_thread(lanes, plan, tid, pass, error))
                 return false;
             found = true;
         }
@@ -167,6 +167,7 @@ GPtrArray *vt_layout_open(struct vt_session *session, struct vt_lane_plan *plan,
                           cause);
         g_array_set_size(cpus, 0);
     }
+    plan->per_cpu = !cause;
     plan->shape = shape_of(wanted_size(session->options, cpus->len), session->options->last_size);
     do {
         g_autoptr(GPtrArray) lanes = g_ptr_array_new_with_free_func((GDestroyNotify)vt_lane_free);

@@ -8,7 +8,7 @@
 
 #include "collector/perf/lane.h"
 
-/* Opens the lanes of session->pid, off, and settles plan->shape. */
+/* Opens the lanes of session->pid, off, and settles plan->per_cpu and plan->shape. */
 GPtrArray *vt_layout_open(struct vt_session *session, struct vt_lane_plan *plan, GError **error);
 
 /* One thread's lane, off, with a ring of plan->shape or less. */

@@ -20,8 +20,15 @@
 
 #define MAX_REFUSALS 20
 
-/* What the hardware itself costs cannot be observed. This is 5% at 200 MB/s: an estimate. */
+/* A burst's trace stays in the rings for this long at most, until its length is known. */
+#define LONGEST_BURST_NS (50 * VT_MS)
+
+/*
+ * What the hardware costs the target cannot be observed, so these are estimates: 5% at 200 MB/s,
+ * and an interrupt each time that it is switched on or off.
+ */
 #define BYTES_PER_COST_NS 4
+#define SWITCH_COST_NS (5 * VT_US)
 
 /* Until it has been measured, a sink is taken to fill at 200 MB/s. */
 #define NS_PER_SINK_BYTE 5
@@ -41,6 +48,8 @@ struct hardware {
     bool on;
     bool aborted;
     uint64_t switching_ns;
+    uint64_t burst_start_ns; /* of a burst that has yet to be weighed, or 0 */
+    uint64_t burst_end_ns;   /* of the one before */
     /* For a sink that has no interrupt: when it last delivered, and how long it may then fill. */
     uint64_t delivered_ns;
     uint64_t fill_ns;
@@ -53,13 +62,11 @@ static uint64_t perf_now(const struct hardware *self)
 
 static void switch_all(struct hardware *self, bool on)
 {
-    uint64_t start_ns = vt_now_ns();
-
     for (guint i = 0; i < self->lanes->len; i++)
         vt_lane_switch(self->lanes->pdata[i], on);
     self->on = on;
     self->delivered_ns = vt_now_ns();
-    self->switching_ns += self->delivered_ns - start_ns;
+    self->switching_ns += SWITCH_COST_NS;
 }
 
 static void adopt(struct hardware *self, const struct vt_birth *birth)
@@ -96,11 +103,26 @@ static void abort_as_silent(struct hardware *self)
     self->aborted = true;
 }
 
+/*
+ * The hardware goes on tracing while vtrace waits for a CPU, so a burst can be many times as long
+ * as was planned. It stands for the time since the previous one, by its real length.
+ */
+static void weigh_burst(struct hardware *self)
+{
+    uint64_t now_ns = vt_now_ns();
+
+    vt_feed_burst(self->feed,
+                  (double)(now_ns - self->burst_end_ns) / (now_ns - self->burst_start_ns));
+    self->burst_start_ns = 0;
+}
+
 static void drain_all(struct hardware *self)
 {
     struct vt_lane_news *news = &self->news;
     uint64_t before = news->trace_bytes;
 
+    if (self->burst_start_ns)
+        weigh_burst(self);
     for (guint i = 0; i < self->lanes->len; i++)
         vt_lane_drain(self->lanes->pdata[i], self->feed, news);
     for (guint i = 0; i < news->births->len; i++)
@@ -169,14 +191,17 @@ static void hang_up(struct hardware *self, int fd)
 static void *run(void *data)
 {
     struct hardware *self = data;
-    bool per_cpu = ((struct vt_lane *)self->lanes->pdata[0])->owner.cpu >= 0;
+    int round_ms = self->plan.per_cpu ? CPU_ROUND_MS : THREAD_ROUND_MS;
 
     while (!self->stopping) {
         struct epoll_event events[64];
-        int count = epoll_wait(self->plan.epoll, events, G_N_ELEMENTS(events),
-                               per_cpu ? CPU_ROUND_MS : THREAD_ROUND_MS);
+        int wait_ms =
+            self->unit.needs_stops ? CLAMP((int)(self->fill_ns / VT_MS), 1, round_ms) : round_ms;
+        int count = epoll_wait(self->plan.epoll, events, G_N_ELEMENTS(events), wait_ms);
         VT_LOCKED(&self->lock);
 
+        if (vt_now_ns() - self->burst_start_ns < LONGEST_BURST_NS)
+            continue;
         drain_all(self);
         for (int i = 0; i < count; i++)
             if (events[i].events & EPOLLHUP)
@@ -225,20 +250,20 @@ static void *start(vt_discover_fn *discover, struct vt_session *session, GError 
     self->feed = vt_feed_new(session, &self->unit);
     vt_feed_process(self->feed, session->pid, time, !session->launched);
     self->fill_ns = self->plan.shape.aux_size / 2 * NS_PER_SINK_BYTE;
-    self->delivered_ns = vt_now_ns();
+    self->delivered_ns = self->burst_end_ns = vt_now_ns();
     if (self->on && !session->launched)
         switch_all(self, true);
     self->thread = g_thread_new("vtrace-rings", run, self);
     return g_steal_pointer(&self);
 }
 
-static void begin_burst(void *source, double weight)
+static void begin_burst(void *source, G_GNUC_UNUSED double planned_weight)
 {
     struct hardware *self = source;
     VT_LOCKED(&self->lock);
 
-    vt_feed_burst(self->feed, weight);
     switch_all(self, true);
+    self->burst_start_ns = vt_now_ns();
 }
 
 static void end_burst(void *source)
@@ -247,6 +272,7 @@ static void end_burst(void *source)
     VT_LOCKED(&self->lock);
 
     pause_and_collect(self);
+    self->burst_end_ns = vt_now_ns();
 }
 
 static uint64_t cost_ns(void *source)

@@ -17,4 +17,4 @@ test_needs += [
   executable('family', 'programs/family.c', link_args: '-static'),
 ]
 
-suites += {'exact': {'sources': files('compare.c', 'oracle.c'), 'dependencies': support_dep}}
+suites += {'exact': {'sources': files('compare.c', 'doctor.c', 'exact.c', 'oracle.c', 'real.c'), 'dependencies': support_dep}}

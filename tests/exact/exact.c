@@ -1,0 +1,71 @@
+/* `script insns` against the single-stepper, address for address. */
+#include <stdio.h>
+
+#include "tests/exact/compare.h"
+
+TestSuite(exact, .init = vt_enter_scratch, .fini = vt_leave_scratch, .timeout = 120);
+
+static void assert_exact(const char *program, const char *options, const char *subject)
+{
+    struct vt_run stepped =
+        vt_run(VT_SAME_LAYOUT VT_STEP " --list stepped '%s' >stepped.out", program);
+    struct vt_run traced =
+        vt_run(VT_SAME_LAYOUT "vtrace record --source soft --strict %s -- '%s' >traced.out",
+               options, program);
+
+    cr_assert_eq(traced.status, stepped.status, "%s exited with %d, and stepped with %d:\n%s",
+                 subject, traced.status, stepped.status, traced.err);
+    vt_assert_lists_stepped("vtrace script insns", subject);
+    vt_assert_lists_stepped("vtrace script insns --decoder reference", subject);
+    vt_run_ok("rm -rf pt && vtrace export pt -o pt");
+    vt_assert_lists_stepped(VT_PTCHECK " --list pt/*.pt", subject);
+    cr_assert_eq(vt_run("cmp stepped.out traced.out").status, 0, "%s printed otherwise", subject);
+}
+
+Test(exact, position_independent)
+{
+    assert_exact(VT_PROGRAM("exact/shapes-pie"), "", "shapes-pie");
+}
+
+Test(exact, fixed_address)
+{
+    assert_exact(VT_PROGRAM("exact/shapes-fixed"), "--no-values", "shapes-fixed");
+}
+
+Test(exact, statically_linked_with_every_value)
+{
+    assert_exact(VT_PROGRAM("exact/shapes-static"),
+                 "-V 'dispatch:*' -V 'descend:*' --value-period 1", "shapes-static");
+}
+
+Test(exact, avx512)
+{
+    if (!__builtin_cpu_supports("avx512vl"))
+        cr_skip_test("this CPU has no AVX-512");
+    assert_exact(VT_PROGRAM("exact/shapes-avx512"), "", "shapes-avx512");
+}
+
+/* VTRACE_TEST_SEEDS=FIRST-LAST tries others. */
+Test(exact, random_programs)
+{
+    unsigned first = 1, last = 16;
+
+    sscanf(g_getenv("VTRACE_TEST_SEEDS") ?: "", "%u-%u", &first, &last);
+    for (unsigned seed = first; seed <= last; seed++) {
+        vt_build_random_program(seed);
+        assert_exact("./random", "", g_strdup_printf("seed %u", seed));
+    }
+}
+
+/* The same programs as hardware would trace them: every kind of packet, in small pieces. */
+Test(exact, random_programs_as_hardware_packets)
+{
+    const char *shapes[] = {"--timing --psb 200 --piece 500", "--long-tnt --interrupts 53"};
+
+    for (unsigned i = 0; i < G_N_ELEMENTS(shapes); i++) {
+        vt_build_random_program(100 + i);
+        vt_run_ok(VT_STEP " --list stepped --record vtrace.data %s ./random >/dev/null", shapes[i]);
+        vt_assert_lists_stepped("vtrace script insns", shapes[i]);
+        vt_assert_lists_stepped("vtrace script insns --decoder reference", shapes[i]);
+    }
+}

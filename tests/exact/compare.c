@@ -1,14 +1,15 @@
 #include "tests/exact/compare.h"
 
-void vt_build_random_program(unsigned seed)
+void vt_build_random_program(unsigned seed, const char *options)
 {
     const char *vectors = __builtin_cpu_supports("avx512f") ? "avx512"
                           : __builtin_cpu_supports("bmi2")  ? "avx"
                                                             : "sse";
 
-    vt_run_ok("'" VT_SOURCE_DIR "/tests/exact/generate.py' %u --vectors %s %s >random.S && "
+    vt_run_ok("'" VT_SOURCE_DIR "/tests/exact/generate.py' %u %s --vectors %s %s >random.S && "
               "gcc -nostdlib %s random.S -o random",
-              seed, vectors, seed % 2 ? "" : "--fixed", seed % 2 ? "-static-pie" : "-static");
+              seed, options, vectors, seed % 2 ? "" : "--fixed",
+              seed % 2 ? "-static-pie" : "-static");
 }
 
 static GArray *addresses(const char *command)

@@ -9,8 +9,8 @@
 /* Gives a program the same layout, and so the same path, whichever tracer starts it. */
 #define VT_SAME_LAYOUT "setarch -R env -i PATH=\"$PATH\" "
 
-/* Builds ./random from @seed: position-independent if that is odd. */
-void vt_build_random_program(unsigned seed);
+/* Builds ./random from @seed, position-independent if that is odd, with generate.py's @options. */
+void vt_build_random_program(unsigned seed, const char *options);
 
 /* Fails unless what @command prints starts each line with the address that ./stepped has there. */
 void vt_assert_lists_stepped(const char *command, const char *subject);

@@ -46,15 +46,71 @@ Test(exact, avx512)
 }
 
 /* VTRACE_TEST_SEEDS=FIRST-LAST tries others. */
+static void for_seeds(unsigned first, unsigned last, void (*check)(unsigned seed))
+{
+    sscanf(g_getenv("VTRACE_TEST_SEEDS") ?: "", "%u-%u", &first, &last);
+    for (unsigned seed = first; seed <= last; seed++)
+        check(seed);
+}
+
+static void check_stepped(unsigned seed)
+{
+    vt_build_random_program(seed, "");
+    assert_exact("./random", "", g_strdup_printf("seed %u", seed));
+}
+
 Test(exact, random_programs)
 {
-    unsigned first = 1, last = 16;
+    for_seeds(1, 16, check_stepped);
+}
 
-    sscanf(g_getenv("VTRACE_TEST_SEEDS") ?: "", "%u-%u", &first, &last);
-    for (unsigned seed = first; seed <= last; seed++) {
-        vt_build_random_program(seed);
-        assert_exact("./random", "", g_strdup_printf("seed %u", seed));
-    }
+static void record_undisturbed(unsigned seed, const char *options)
+{
+    struct vt_run run = vt_run("setarch -R vtrace record --source soft %s -- ./random | "
+                               "cmp - <(setarch -R ./random)",
+                               options);
+
+    cr_assert_eq(run.status, 0, "seed %u, with %s: %s%s", seed, options, run.out, run.err);
+}
+
+/* The instructions of a recording, less the handler's one and the two that return from it. */
+static int64_t count_without_ticks(void)
+{
+    json_object *summary = vt_item(vt_report("summary"), "rows", 0);
+    int64_t ticks = vt_int(vt_row(vt_report("functions"), "function", "tick"), "self");
+
+    return vt_int(summary, "instructions") - 3 * ticks;
+}
+
+static void check_interrupted(unsigned seed)
+{
+    vt_build_random_program(seed, "--laps 100 --ticks");
+    record_undisturbed(seed, "--strict");
+
+    int64_t first = count_without_ticks();
+
+    record_undisturbed(seed, "--strict");
+    cr_assert_eq(count_without_ticks(), first, "seed %u: %ld instructions, and then %ld", seed,
+                 first, count_without_ticks());
+}
+
+/* Signals come at other points each time, and must neither add an instruction nor drop one. */
+Test(exact, random_programs_under_a_timer)
+{
+    for_seeds(21, 24, check_interrupted);
+}
+
+static void check_bursts(unsigned seed)
+{
+    vt_build_random_program(seed, "--laps 3000 --ticks");
+    record_undisturbed(seed, "--budget 50");
+    cr_assert_gt(vt_int(vt_item(vt_report("summary"), "rows", 0), "instructions"), 0);
+}
+
+/* A burst takes the thread in and lets it go at any instruction. */
+Test(exact, random_programs_in_bursts)
+{
+    for_seeds(31, 32, check_bursts);
 }
 
 /* The same programs as hardware would trace them: every kind of packet, in small pieces. */
@@ -63,7 +119,7 @@ Test(exact, random_programs_as_hardware_packets)
     const char *shapes[] = {"--timing --psb 200 --piece 500", "--long-tnt --interrupts 53"};
 
     for (unsigned i = 0; i < G_N_ELEMENTS(shapes); i++) {
-        vt_build_random_program(100 + i);
+        vt_build_random_program(100 + i, "");
         vt_run_ok(VT_STEP " --list stepped --record vtrace.data %s ./random >/dev/null", shapes[i]);
         vt_assert_lists_stepped("vtrace script insns", shapes[i]);
         vt_assert_lists_stepped("vtrace script insns --decoder reference", shapes[i]);

@@ -1,12 +1,14 @@
 #!/usr/bin/python3
 """Prints a random, freestanding x86-64 program that is awkward to translate and to decode.
 
-Usage: generate.py SEED [--fixed] [--vectors sse|avx|avx512] [--only NAME,...] > program.S
+Usage: generate.py SEED [--fixed] [--vectors sse|avx|avx512] [--only NAME,...]
+                   [--laps N] [--ticks] > program.S
 Link it with -nostdlib, and -static for --fixed or else -static-pie.
 
 The program ends by itself, and prints all its registers and data. Every register and flag stays
 live from one statement to the next and steers later branches, so a tracer that disturbs one
 changes both the path and the output. --only keeps some kinds of statement, to narrow a failure.
+--ticks has a timer interrupt it at any point, with a handler tick() that changes nothing.
 """
 import argparse
 import random
@@ -72,11 +74,30 @@ _start:
     syscall
 """
 
+# SIGALRM, every 200 microseconds.
+TICKS = """
+    lea tick(%rip), %rdx
+    mov %rdx, (%rsp)
+    mov $13, %eax; mov $14, %edi; mov %rsp, %rsi; xor %edx, %edx; mov $8, %r10d
+    syscall
+    push $200; push $0; push $200; push $0
+    mov $38, %eax; xor %edi, %edi; mov %rsp, %rsi
+    syscall
+    .subsection 1
+    .type tick, @function
+tick:
+    ret
+    .size tick, .-tick
+    .subsection 0
+"""
+
 
 class Program:
     def __init__(self, options):
         self.random = random.Random(options.seed)
         self.fixed = options.fixed
+        self.laps = options.laps
+        self.ticks = options.ticks
         levels = list(RIP_RELATIVE)
         self.operands = [form for level in levels[:levels.index(options.vectors) + 1]
                          for form in RIP_RELATIVE[level]]
@@ -284,10 +305,10 @@ class Program:
 
     def text(self):
         names = [f"f{number}" for number in range(FUNCTIONS)]
-        self.emit(PROLOGUE)
+        self.emit(PROLOGUE, TICKS * self.ticks)
         self.emit(*[f"movabs ${self.random.getrandbits(64)}, %{r}" for r in REGISTERS + ["r15"]])
-        self.emit("cmp %rax, %rbx", "push $3", "again:", *[f"call {name}" for name in names],
-                  "decq (%rsp)", "jnz again")
+        self.emit("cmp %rax, %rbx", f"push ${self.laps}", "again:",
+                  *[f"call {name}" for name in names], "decq (%rsp)", "jnz again")
         self.emit(*[f"xor %{r}, data+{8 * i}(%rip)" for i, r in enumerate(REGISTERS + ["r15"])])
         self.emit("mov $1, %eax", "mov $1, %edi", "lea data(%rip), %rsi", f"mov ${DATA_SIZE}, %edx",
                   "syscall", "mov $231, %eax", "xor %edi, %edi", "syscall",
@@ -308,6 +329,8 @@ def main():
     parser.add_argument("--fixed", action="store_true")
     parser.add_argument("--vectors", choices=list(RIP_RELATIVE), default="sse")
     parser.add_argument("--only")
+    parser.add_argument("--laps", type=int, default=3)
+    parser.add_argument("--ticks", action="store_true")
     print(Program(parser.parse_args()).text())
 
 

@@ -20,6 +20,7 @@ struct stream {
     struct space *space;
     struct vt_packets *packets;
     struct vt_chunk_header piece;
+    uint64_t resumed_ns; /* a timestamp comes before the instruction, and before its uprobe's hit */
 };
 
 struct vt_step_recorder {
@@ -107,11 +108,11 @@ static void record_maps(struct vt_step_recorder *recorder, struct space *space,
     }
 }
 
-static void write_piece(struct vt_step_recorder *recorder, struct stream *stream)
+static void write_piece(struct vt_step_recorder *recorder, struct stream *stream, uint64_t end_ns)
 {
     GByteArray *bytes = vt_packets_bytes(stream->packets);
 
-    stream->piece.end_ns = now(recorder);
+    stream->piece.end_ns = end_ns;
     if (bytes->len)
         vt_writer_chunk(recorder->writer, stream->piece, bytes->data, bytes->len);
     g_byte_array_set_size(bytes, 0);
@@ -153,6 +154,7 @@ static void on_begin(void *data, pid_t pid, pid_t tid)
     stream->packets = vt_packets_new(&recorder->options);
     stream->piece = (struct vt_chunk_header){VT_CHUNK_TRACE, vt_writer_new_id(recorder->writer),
                                              .start_ns = now(recorder)};
+    stream->resumed_ns = stream->piece.start_ns;
     g_hash_table_insert(recorder->streams, GINT_TO_POINTER(tid), stream);
 
     struct vt_thread_record thread = {stream->piece.start_ns, pid, tid, stream->space->id};
@@ -167,13 +169,15 @@ static void on_step(void *data, const struct vt_step *step)
 {
     struct vt_step_recorder *recorder = data;
     struct stream *stream = g_hash_table_lookup(recorder->streams, GINT_TO_POINTER(step->tid));
+    uint64_t time_ns = recorder->options.timing ? now(recorder) : stream->resumed_ns;
 
     record_maps(recorder, stream->space, step);
     if (vt_packets_sync_due(stream->packets) &&
         vt_packets_bytes(stream->packets)->len >= recorder->piece_bytes)
-        write_piece(recorder, stream);
-    vt_packets_step(stream->packets, step, now(recorder));
+        write_piece(recorder, stream, time_ns);
+    vt_packets_step(stream->packets, step, time_ns);
     recorder->virtual_ns++;
+    stream->resumed_ns = now(recorder);
 }
 
 static void on_end(void *data, pid_t tid, int signal)
@@ -183,7 +187,7 @@ static void on_end(void *data, pid_t tid, int signal)
     struct vt_exit_record record = {.time_ns = now(recorder), .tid = tid, .signal = signal};
 
     vt_packets_interrupt(stream->packets);
-    write_piece(recorder, stream);
+    write_piece(recorder, stream, record.time_ns);
     /* A thread that can still be signalled has done an exec. */
     if (kill(tid, 0))
         vt_writer_record(recorder->writer, VT_RECORD_EXIT, &record, sizeof record, NULL, 0);

@@ -3,7 +3,7 @@
 #include <glib.h>
 
 enum {
-    GS = 0x65,
+    OPERAND_SIZE = 0x66,
     REX = 0x40,
     REX_W = 0x48,
     REX_R = 0x04,
@@ -35,6 +35,7 @@ enum {
     OP_GROUP5 = 0xff,
     OP2_JCC = 0x80,
     OP2_SETO = 0x90,
+    OP2_MOVZX_BYTE = 0xb6,
     OP2_MOVZX_WORD = 0xb7,
     OP2_BSWAP = 0xc8,
     GROUP1_CMP = 7,
@@ -44,6 +45,7 @@ enum {
     MOD_DISP32 = 2,
     MOD_REGISTER = 3,
     RM_SIB = 4,
+    RM_RIP = 5,
     SIB_NO_INDEX = 4,
     SIB_NO_BASE = 5,
 };
@@ -69,10 +71,16 @@ static uint8_t fields(unsigned mod, unsigned reg, unsigned rm)
     return mod << 6 | (reg & 7) << 3 | (rm & 7);
 }
 
-static void absolute_operand(struct vt_asm *a, unsigned reg, uint32_t offset)
+/* Must end its instruction. */
+static void place_operand(struct vt_asm *a, unsigned reg, int64_t place)
 {
-    PUT(a, fields(0, reg, RM_SIB), fields(0, SIB_NO_INDEX, SIB_NO_BASE));
-    vt_asm_number(a, offset, 4);
+    PUT(a, fields(0, reg, RM_RIP));
+    vt_asm_number(a, place - (a->at + 4), 4);
+}
+
+static void area_operand(struct vt_asm *a, unsigned reg, uint32_t offset)
+{
+    place_operand(a, reg, (int64_t)a->area + offset);
 }
 
 static void indexed_operand(struct vt_asm *a, unsigned reg, int32_t offset)
@@ -93,44 +101,57 @@ static void based_operand(struct vt_asm *a, unsigned reg, enum vt_reg base, int3
 
 void vt_asm_to_area(struct vt_asm *a, uint32_t offset, unsigned reg)
 {
-    PUT(a, GS, REX_W | (reg >> 3) * REX_R, OP_MOV_STORE);
-    absolute_operand(a, reg, offset);
+    PUT(a, REX_W | (reg >> 3) * REX_R, OP_MOV_STORE);
+    area_operand(a, reg, offset);
 }
 
 void vt_asm_from_area(struct vt_asm *a, unsigned reg, uint32_t offset)
 {
-    PUT(a, GS, REX_W | (reg >> 3) * REX_R, OP_MOV_LOAD);
-    absolute_operand(a, reg, offset);
+    PUT(a, REX_W | (reg >> 3) * REX_R, OP_MOV_LOAD);
+    area_operand(a, reg, offset);
 }
 
 void vt_asm_ecx_to_area(struct vt_asm *a, uint32_t offset)
 {
-    PUT(a, GS, OP_MOV_STORE);
-    absolute_operand(a, VT_CX, offset);
+    PUT(a, OP_MOV_STORE);
+    area_operand(a, VT_CX, offset);
 }
 
 void vt_asm_ecx_from_area(struct vt_asm *a, uint32_t offset)
 {
-    PUT(a, GS, OP_MOV_LOAD);
-    absolute_operand(a, VT_CX, offset);
+    PUT(a, OP_MOV_LOAD);
+    area_operand(a, VT_CX, offset);
 }
 
 void vt_asm_load_indexed(struct vt_asm *a, int32_t offset)
 {
-    PUT(a, GS, REX_W, OP_MOV_LOAD);
+    PUT(a, REX_W, OP_MOV_LOAD);
     indexed_operand(a, VT_CX, offset);
 }
 
 void vt_asm_pop_indexed(struct vt_asm *a, int32_t offset)
 {
-    PUT(a, GS, OP_POP_MEMORY);
+    PUT(a, OP_POP_MEMORY);
     indexed_operand(a, 0, offset);
 }
 
-void vt_asm_jump_indexed(struct vt_asm *a, int32_t offset)
+void vt_asm_look_up(struct vt_asm *a, int32_t table)
 {
-    PUT(a, GS, OP_GROUP5);
-    indexed_operand(a, GROUP5_JMP, offset);
+    PUT(a, REX_W, OP_LEA);
+    place_operand(a, VT_AX, 0);
+    PUT(a, OP_MOV_LOAD, fields(MOD_DISP32, VT_CX, RM_SIB), fields(2, VT_CX, VT_AX));
+    vt_asm_number(a, table, 4);
+    PUT(a, REX_W, OP_LEA, fields(0, VT_CX, RM_SIB), fields(0, VT_CX, VT_AX));
+}
+
+void vt_asm_jump_rcx(struct vt_asm *a)
+{
+    PUT(a, OP_GROUP5, fields(MOD_REGISTER, GROUP5_JMP, VT_CX));
+}
+
+void vt_asm_merge_sp(struct vt_asm *a)
+{
+    PUT(a, OPERAND_SIZE, OP_MOV_LOAD, fields(MOD_REGISTER, VT_CX, VT_SP));
 }
 
 void vt_asm_set(struct vt_asm *a, unsigned reg, uint64_t value)
@@ -145,7 +166,7 @@ void vt_asm_set(struct vt_asm *a, unsigned reg, uint64_t value)
 
 void vt_asm_add(struct vt_asm *a, enum vt_reg reg, int32_t value)
 {
-    PUT(a, REX_W, OP_LEA);
+    PUT(a, REX_W | (reg >> 3) * (REX_R | REX_B), OP_LEA);
     based_operand(a, reg, reg, value);
 }
 
@@ -156,8 +177,8 @@ void vt_asm_low_half(struct vt_asm *a, enum vt_reg reg)
 
 void vt_asm_low_half_of_area(struct vt_asm *a, uint32_t offset)
 {
-    PUT(a, GS, ESCAPE, OP2_MOVZX_WORD);
-    absolute_operand(a, VT_CX, offset);
+    PUT(a, ESCAPE, OP2_MOVZX_WORD);
+    area_operand(a, VT_CX, offset);
 }
 
 void vt_asm_load(struct vt_asm *a, enum vt_reg reg)
@@ -168,9 +189,19 @@ void vt_asm_load(struct vt_asm *a, enum vt_reg reg)
 
 void vt_asm_store_word(struct vt_asm *a, uint32_t value)
 {
-    PUT(a, OP_MOV_IMM_MEMORY);
-    based_operand(a, 0, VT_CX, 0);
+    PUT(a, REX | REX_B, OP_MOV_IMM_MEMORY);
+    based_operand(a, 0, VT_LOG_REGISTER, 0);
     vt_asm_number(a, value, 4);
+}
+
+void vt_asm_second_log_byte(struct vt_asm *a)
+{
+    enum {
+        CH = 5
+    };
+
+    PUT(a, REX | REX_B, OP_MOV_LOAD, fields(MOD_REGISTER, VT_CX, VT_LOG_REGISTER));
+    PUT(a, ESCAPE, OP2_MOVZX_BYTE, fields(MOD_REGISTER, VT_CX, CH));
 }
 
 /* lea adds only 32 bits, so the upper half is swapped down once the lower is zero. */

@@ -15,44 +15,52 @@ enum vt_reg {
     VT_SP,
     VT_BP,
     VT_SI,
-    VT_DI
+    VT_DI,
+    VT_LOG_REGISTER = 11,
 };
 
 #define VT_CONDITION_NOT_EQUAL 5
 
-/* Writes at @base + @at. Places in the code are offsets from @base, which the target sees at
- * @address. */
+/* Writes at @base + @at. A place is an offset from @base, and the thread's area is at place @area.
+ */
 struct vt_asm {
     uint8_t *base;
-    uint64_t address;
+    int32_t area;
     uint32_t at;
 };
 
 void vt_asm_bytes(struct vt_asm *a, const void *bytes, size_t size);
 void vt_asm_number(struct vt_asm *a, uint64_t value, size_t size);
 
-/* mov gs:[offset], reg and the reverse, of 64 bits. */
+/* Moves all 64 bits of @reg to a field of the area, and back. */
 void vt_asm_to_area(struct vt_asm *a, uint32_t offset, unsigned reg);
 void vt_asm_from_area(struct vt_asm *a, unsigned reg, uint32_t offset);
 /* The same for ECX. */
 void vt_asm_ecx_to_area(struct vt_asm *a, uint32_t offset);
 void vt_asm_ecx_from_area(struct vt_asm *a, uint32_t offset);
 
-/* With the operand gs:[rcx * 8 + offset]. */
+/* With the operand [rcx * 8 + offset]. */
 void vt_asm_load_indexed(struct vt_asm *a, int32_t offset);
 void vt_asm_pop_indexed(struct vt_asm *a, int32_t offset);
-void vt_asm_jump_indexed(struct vt_asm *a, int32_t offset);
+/* RCX = the address of the place that entry RCX of the 32-bit table at place @table holds. Uses
+ * RAX. */
+void vt_asm_look_up(struct vt_asm *a, int32_t table);
+void vt_asm_jump_rcx(struct vt_asm *a);
 
 void vt_asm_set(struct vt_asm *a, unsigned reg, uint64_t value);
 /* reg += value, by lea. */
 void vt_asm_add(struct vt_asm *a, enum vt_reg reg, int32_t value);
-/* ECX = the low 16 bits of @reg, or of gs:[offset]. */
+/* ECX = the low 16 bits of @reg, or of a field. */
 void vt_asm_low_half(struct vt_asm *a, enum vt_reg reg);
 void vt_asm_low_half_of_area(struct vt_asm *a, uint32_t offset);
+/* CX = SP, which keeps the rest of RCX. */
+void vt_asm_merge_sp(struct vt_asm *a);
 /* RCX = [reg] */
 void vt_asm_load(struct vt_asm *a, enum vt_reg reg);
-/* dword [rcx] = value */
+/* dword [r11] = value */
 void vt_asm_store_word(struct vt_asm *a, uint32_t value);
+/* ECX = bits 8 to 15 of R11 */
+void vt_asm_second_log_byte(struct vt_asm *a);
 /* Makes RCX zero if it holds @address, and something else if not. */
 void vt_asm_zero_if_equal(struct vt_asm *a, uint64_t address);
 

@@ -27,16 +27,16 @@ static void group_free(void *data)
 static void set_listed(struct vt_cache *cache, uint16_t slot, uint32_t entry)
 {
     cache->listed[slot] = entry;
-    __atomic_store_n(&cache->shared->lookup[slot], cache->code.address + entry, __ATOMIC_RELEASE);
+    __atomic_store_n(&cache->shared->lookup[slot], entry, __ATOMIC_RELEASE);
 }
 
-struct vt_cache *vt_cache_new(struct vt_shared *shared, struct vt_range own)
+struct vt_cache *vt_cache_new(struct vt_shared *shared)
 {
     struct vt_cache *cache = g_new0(struct vt_cache, 1);
 
     cache->shared = shared;
-    cache->own = own;
-    cache->code = (struct vt_asm){shared->code, own.start + offsetof(struct vt_shared, code)};
+    cache->code =
+        (struct vt_asm){shared->code, -(int32_t)(VT_AREA_SPAN + offsetof(struct vt_shared, code))};
     cache->words = g_new(struct vt_word, VT_MAX_WORDS);
     cache->marks = g_array_new(FALSE, FALSE, sizeof(struct vt_mark));
     cache->labels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -46,7 +46,6 @@ struct vt_cache *vt_cache_new(struct vt_shared *shared, struct vt_range own)
 
     memcpy(shared->runtime, vt_runtime_image, vt_runtime_image_end - vt_runtime_image);
     vt_stub_shared(cache);
-    vt_cache_watch(cache, own);
     shared->lookup_resume = cache->lookup;
     for (uint32_t slot = 0; slot < VT_LOOKUP_SLOTS; slot++)
         set_listed(cache, slot, cache->lookup_miss);
@@ -73,6 +72,7 @@ bool vt_cache_has_room(const struct vt_cache *cache)
 void vt_cache_mark(struct vt_cache *cache, struct vt_mark mark)
 {
     mark.offset = cache->code.at;
+    mark.swapped = cache->swapped;
     g_array_append_val(cache->marks, mark);
 }
 

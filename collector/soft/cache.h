@@ -35,10 +35,9 @@ struct vt_remaining {
 };
 
 enum vt_word_kind {
-    VT_WORD_TAKEN,    /* a branch left the path, with @source still remaining */
-    VT_WORD_ARRIVED,  /* the path ended, and led here */
-    VT_WORD_REPLACED, /* the same, in code that took the place of other code */
-    VT_WORD_PROBE,    /* names a probe's place, in a sample */
+    VT_WORD_TAKEN,   /* a branch left the path, with @source_branches still remaining */
+    VT_WORD_ARRIVED, /* the path ended, and led here */
+    VT_WORD_PROBE,   /* names a probe's place, in a sample */
 };
 
 struct vt_word {
@@ -46,11 +45,11 @@ struct vt_word {
     uint64_t end_address; /* at the path's end: a call's return address, a jump's target, or a
                              return's own address */
     struct vt_remaining remaining;
-    uint16_t source_instructions;
+    int16_t lengthens; /* how many more instructions remain now than did before */
     uint8_t source_branches;
     uint8_t kind; /* enum vt_word_kind */
     union {
-        uint64_t replaced_ns;
+        uint64_t replaced_ns; /* when the code that it arrives in took the place of other code */
         struct vt_soft_site *site;
     };
 };
@@ -76,6 +75,7 @@ struct vt_mark {
     uint32_t rcx_saved : 1;
     uint32_t scratch : 5;     /* 1 + the encoding of one more register that is in the area */
     uint32_t saves_first : 1; /* the first instruction is what puts the register there */
+    uint32_t swapped : 1;     /* R11 is the program's, and the log's pointer is in the area */
     uint32_t pushed : 1;      /* the stack holds an extra word */
     uint32_t looped : 1;      /* `loop` has counted RCX down */
     uint32_t commit : 8;      /* this far on, if not 0, the stub has logged its word */
@@ -108,10 +108,11 @@ struct vt_label {
 
 struct vt_cache {
     struct vt_shared *shared;
-    struct vt_range own; /* where the target sees @shared and, below it, the areas */
+    struct vt_range own; /* where the target has vtrace's memory */
     struct vt_asm code;
     struct vt_word *words;
     uint32_t word_count;
+    bool swapped; /* what the next mark is to say */
     GArray *marks;
     GHashTable *labels;
     GArray *links;
@@ -125,19 +126,8 @@ struct vt_cache {
     uint32_t full, link_miss, lookup_miss, native, lookup, slow_return;
 };
 
-/* Fills @shared, which the target sees at the start of @own. */
-struct vt_cache *vt_cache_new(struct vt_shared *shared, struct vt_range own);
+struct vt_cache *vt_cache_new(struct vt_shared *shared);
 void vt_cache_free(struct vt_cache *cache);
-
-static inline uint64_t vt_cache_shared_address(const struct vt_cache *cache)
-{
-    return cache->code.address - offsetof(struct vt_shared, code);
-}
-
-static inline uint64_t vt_cache_runtime_address(const struct vt_cache *cache)
-{
-    return vt_cache_shared_address(cache) + offsetof(struct vt_shared, runtime);
-}
 
 /* Whether the largest translation would still fit. */
 bool vt_cache_has_room(const struct vt_cache *cache);

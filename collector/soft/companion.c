@@ -124,7 +124,7 @@ static void catch_up(struct vt_companion *companion)
     struct vt_encoder *encoder = &companion->encoder;
 
     vt_companion_drain(companion);
-    if (encoder->piece && vt_now_ns() > encoder->piece->header.start_ns + PIECE_MAX_AGE_NS)
+    if (encoder->piece && vt_now_ns() > encoder->walk.start_ns + PIECE_MAX_AGE_NS)
         vt_encoder_flush(encoder);
 }
 
@@ -177,10 +177,8 @@ static void prepare_area(struct vt_companion *companion)
     const struct vt_slot *slot = companion->slot;
     struct vt_area *area = slot->area;
 
-    area->self = slot->address;
-    area->stack_top = slot->address + offsetof(struct vt_area, stack) + sizeof(area->stack);
+    area->returns_base = (slot->address + offsetof(struct vt_area, returns)) / 8;
     area->ring_size = slot->ring_size;
-    area->shared = vt_cache_shared_address(companion->space->cache);
     area->random = g_random_int();
     area->pid = 0;
     start_afresh(companion);
@@ -193,8 +191,7 @@ struct vt_companion *vt_companion_new(pid_t tid, struct vt_space *space, struct 
     struct vt_companion *companion = g_new(struct vt_companion, 1);
 
     *companion = (struct vt_companion){tid, space, slot, hand_over, data};
-    vt_encoder_init(&companion->encoder, space->cache, output, stream,
-                    MIN(slot->ring_size, VT_PIECE_MAX_SIZE));
+    vt_encoder_init(&companion->encoder, space->cache, output, stream, slot->ring_size);
     prepare_area(companion);
     companion->thread = g_thread_try_new("vtrace-serve", run, companion, error);
     if (!companion->thread) {
@@ -223,9 +220,11 @@ void vt_companion_free(struct vt_companion *companion)
     g_thread_join(companion->thread);
 
     vt_companion_drain(companion);
-    vt_encoder_stop(encoder, (struct vt_position){VT_POSITION_ON_PATH, encoder->walk.word->address,
-                                                  encoder->walk.word->remaining});
+    vt_encoder_stop(encoder,
+                    (struct vt_position){VT_POSITION_ON_PATH, encoder->walk.at.word->address,
+                                         encoder->walk.at.word->remaining});
     vt_encoder_flush(encoder);
+    vt_walk_clear(&encoder->walk);
     vt_space_give_slot(companion->space, companion->slot);
     g_free(companion);
 }

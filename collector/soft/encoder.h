@@ -6,13 +6,9 @@
  */
 #pragma once
 
-#include "collector/soft/cache.h"
 #include "collector/soft/clock.h"
 #include "collector/soft/output.h"
-#include "lib/pt/packets.h"
-
-/* The depth of the processor's stack for return compression. */
-#define VT_RETURN_STACK 64
+#include "collector/soft/walk.h"
 
 /* Where a stopped thread is, given all that its log holds. */
 struct vt_position {
@@ -25,17 +21,7 @@ struct vt_position {
     struct vt_remaining remaining;
 };
 
-/* What the hot loop works on. */
-struct vt_walk {
-    struct vt_pt_writer pt;
-    const struct vt_word *word; /* the last one */
-    uint64_t path_end;          /* the piece's instructions, once that word's path has ended */
-    uint32_t return_top;
-    uint32_t return_count;
-};
-
 struct vt_encoder {
-    const struct vt_cache *cache;
     struct vt_output *output;
     uint32_t stream;
     size_t piece_size;
@@ -43,7 +29,6 @@ struct vt_encoder {
     struct vt_piece *piece; /* NULL between pieces */
     uint64_t next_position;
     struct vt_walk walk;
-    uint64_t returns[VT_RETURN_STACK];
     struct vt_clock clock;
     uint64_t now_ns;
 
@@ -62,10 +47,11 @@ struct vt_encoder {
     } totals;
 };
 
+/* Its own buffers are in proportion to @ring_size. */
 void vt_encoder_init(struct vt_encoder *encoder, const struct vt_cache *cache,
-                     struct vt_output *output, uint32_t stream, size_t piece_size);
+                     struct vt_output *output, uint32_t stream, size_t ring_size);
 
-/* Encodes @count words of log, which hold only whole records. */
+/* Encodes @count words of log, which hold only whole records and lie in one segment. */
 void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t count);
 
 /* Ends the last word's path with @call, if the log has not done so. */
@@ -79,5 +65,5 @@ void vt_encoder_flush(struct vt_encoder *encoder);
 
 static inline bool vt_encoder_is_stopped(const struct vt_encoder *encoder)
 {
-    return encoder->walk.word->remaining.end == VT_END_DISABLED;
+    return encoder->walk.at.word->remaining.end == VT_END_DISABLED;
 }

@@ -6,6 +6,7 @@ enum {
     OP_MOV_LOAD = 0x8b,
     OP_LEA = 0x8d,
     PREFIX_FS = 0x64,
+    PREFIX_GS = 0x65,
     PREFIX_ADDRESS_SIZE = 0x67,
     REX_W = 0x48,
     REX_R = 0x04,
@@ -31,10 +32,11 @@ static void copy_with(struct vt_asm *code, const struct vt_unit_insn *insn, uint
     vt_asm_bytes(code, insn->bytes + rest, insn->insn.size - rest);
 }
 
-/* No instruction with a ModRM operand uses RSI or RDI by itself, and it names at most two more. */
+/* No instruction with a ModRM operand uses RSI or RDI by itself, and one that names both uses no
+ * other. */
 static unsigned free_base(const struct vt_unit_insn *insn)
 {
-    static const uint8_t candidates[] = {VT_SI, VT_DI, VT_BX};
+    static const uint8_t candidates[] = {VT_SI, VT_DI, VT_CX};
     size_t i = 0;
 
     while (candidates[i] == (modrm_of(insn) >> 3 & 7) || candidates[i] == (insn->vvvv & 7))
@@ -72,21 +74,18 @@ bool vt_operand_copy(struct vt_cache *cache, const struct vt_unit_insn *insn)
     }
 
     uint64_t address = vt_unit_operand_address(insn);
-    int64_t distance = (int64_t)(address - (code->address + code->at + insn->insn.size));
     uint8_t reg = modrm_of(insn) & MODRM_REG;
+    unsigned named = (reg >> 3) + (insn->rex & REX_R ? 8 : 0);
 
-    if (vt_fits_32(distance)) {
-        copy_with(code, insn, (uint64_t)distance << 8 | modrm_of(insn), 1 + DISPLACEMENT_SIZE);
-        return true;
-    }
-    if (insn->opcode == OP_LEA && (insn->rex & REX_W) == REX_W)
-        vt_asm_set(code, (reg >> 3) + (insn->rex & REX_R ? 8 : 0), address);
-    else if (vt_fits_32((int64_t)address) && insn->opcode && !(insn->rex & REX_XB) &&
-             insn->insn.size < VT_INSN_MAX_SIZE)
+    if (insn->opcode == OP_LEA && (insn->rex & REX_W) == REX_W) {
+        vt_asm_set(code, named, address);
+    } else if (vt_fits_32((int64_t)address) && insn->legacy && !(insn->rex & REX_XB) &&
+               insn->insn.size < VT_INSN_MAX_SIZE) {
         copy_with(code, insn, address << 16 | SIB_ABSOLUTE << 8 | reg | VT_SP,
                   2 + DISPLACEMENT_SIZE);
-    else
+    } else {
         copy_through_register(cache, insn, address);
+    }
     return false;
 }
 
@@ -96,9 +95,10 @@ void vt_operand_load_target(struct vt_asm *code, const struct vt_unit_insn *insn
 
     if (insn->rip_relative)
         vt_asm_set(code, VT_CX, vt_unit_operand_address(insn));
-    /* Of the prefixes, only these two bear on the operand. */
+    /* Of the prefixes, only these bear on the operand. */
     for (unsigned i = 0; i + 1 < insn->modrm_offset; i++)
-        if (insn->bytes[i] == PREFIX_FS || insn->bytes[i] == PREFIX_ADDRESS_SIZE)
+        if (insn->bytes[i] == PREFIX_FS || insn->bytes[i] == PREFIX_GS ||
+            insn->bytes[i] == PREFIX_ADDRESS_SIZE)
             vt_asm_number(code, insn->bytes[i], 1);
     if (insn->rip_relative) {
         vt_asm_load(code, VT_CX);

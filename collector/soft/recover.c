@@ -154,27 +154,50 @@ static uint32_t leave_runtime(const struct vt_runtime_header *gates, const struc
     return reason;
 }
 
-bool vt_recover(const struct vt_cache *cache, const struct vt_area *area,
-                const struct vt_word *last, int memory_fd, struct user_regs_struct *regs,
-                struct vt_recovered *recovered)
+/* R11 is the program's in a gate, on either side of its system call. */
+static bool gate_has_swapped(const struct vt_runtime_header *gates, uint64_t offset)
+{
+    return offset < gates->syscall_saved ||
+           (offset >= gates->sigreturn && offset < gates->sigreturn_saved);
+}
+
+bool vt_recover_r11(const struct vt_space *space, const struct vt_slot *slot,
+                    struct user_regs_struct *regs)
 {
     const struct vt_runtime_header *gates = vt_runtime_header();
-    uint64_t in_code = regs->rip - cache->code.address;
-    uint64_t in_runtime = regs->rip - vt_cache_runtime_address(cache);
+    uint64_t in_code = regs->rip - VT_SHARED_ADDRESS(slot, code);
+    uint64_t in_runtime = regs->rip - VT_SHARED_ADDRESS(slot, runtime);
+    bool cached = in_code < space->cache->code.at;
 
-    recovered->reason = -1;
-    if (in_code < cache->code.at) {
-        recovered->position = in_cache(cache, area, last, in_code, regs);
-    } else if (in_runtime < gates->enter) {
-        recovered->position = in_gates(gates, area, memory_fd, in_runtime, regs);
-    } else if (in_runtime < sizeof(cache->shared->runtime)) {
-        uint32_t reason = leave_runtime(gates, area, in_runtime, regs);
-
-        recovered->position = for_reason(cache, area, last, reason);
-        recovered->reason = (int)(reason & VT_REASON_MASK);
-    } else {
+    if (!cached && in_runtime >= sizeof(space->cache->shared->runtime))
         return false;
-    }
-    regs->rip = recovered->position.address;
+    if (cached ? vt_cache_find_mark(space->cache, in_code)->swapped
+               : gate_has_swapped(gates, in_runtime))
+        return true;
+    if (cached || (in_runtime >= gates->enter && in_runtime < gates->reason_saved))
+        slot->area->log = regs->r11;
+    regs->r11 = slot->area->registers[VT_R11];
     return true;
+}
+
+struct vt_recovered vt_recover(const struct vt_space *space, const struct vt_slot *slot,
+                               const struct vt_word *last, struct user_regs_struct *regs)
+{
+    const struct vt_runtime_header *gates = vt_runtime_header();
+    uint64_t in_runtime = regs->rip - VT_SHARED_ADDRESS(slot, runtime);
+    struct vt_recovered recovered = {.reason = -1};
+
+    if (in_runtime < gates->enter) {
+        recovered.position = in_gates(gates, slot->area, space->memory_fd, in_runtime, regs);
+    } else if (in_runtime < sizeof(space->cache->shared->runtime)) {
+        uint32_t reason = leave_runtime(gates, slot->area, in_runtime, regs);
+
+        recovered.position = for_reason(space->cache, slot->area, last, reason);
+        recovered.reason = (int)(reason & VT_REASON_MASK);
+    } else {
+        recovered.position = in_cache(space->cache, slot->area, last,
+                                      regs->rip - VT_SHARED_ADDRESS(slot, code), regs);
+    }
+    regs->rip = recovered.position.address;
+    return recovered;
 }

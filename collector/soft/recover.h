@@ -4,6 +4,7 @@
 #include <sys/user.h>
 
 #include "collector/soft/encoder.h"
+#include "collector/soft/space.h"
 
 struct vt_recovered {
     struct vt_position position;
@@ -11,12 +12,16 @@ struct vt_recovered {
 };
 
 /*
- * Rewrites @regs as they would be at an instruction boundary of the original program. @last is the
- * last word that the thread logged. Returns false, with @regs as they were, if it is outside.
+ * The first step: gives R11 back to the program, and the log's pointer to the area, so that the log
+ * can be drained. Returns false if the thread is not in vtrace's code.
  */
-bool vt_recover(const struct vt_cache *cache, const struct vt_area *area,
-                const struct vt_word *last, int memory_fd, struct user_regs_struct *regs,
-                struct vt_recovered *recovered);
+bool vt_recover_r11(const struct vt_space *space, const struct vt_slot *slot,
+                    struct user_regs_struct *regs);
+
+/* Rewrites the rest of @regs as at an instruction boundary of the program. @last is the last word
+ * that was logged. */
+struct vt_recovered vt_recover(const struct vt_space *space, const struct vt_slot *slot,
+                               const struct vt_word *last, struct user_regs_struct *regs);
 
 /* A general register, by its DWARF number. */
 unsigned long long *vt_register(struct user_regs_struct *regs, unsigned number);

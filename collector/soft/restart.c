@@ -84,10 +84,11 @@ void vt_restart_rewind(struct user_regs_struct *regs)
     regs->rip -= VT_SYSCALL_SIZE;
 }
 
-void vt_restart_shorten(pid_t tid, struct user_regs_struct *regs, struct vt_area *area,
+void vt_restart_shorten(pid_t tid, struct user_regs_struct *regs, const struct vt_slot *slot,
                         uint64_t elapsed_ns)
 {
     const struct interruptible *call = find_interruptible(regs);
+    struct vt_area *area = slot->area;
     struct timespec timeout;
 
     if (!call || call->timeout == NO_TIMEOUT)
@@ -105,7 +106,7 @@ void vt_restart_shorten(pid_t tid, struct user_regs_struct *regs, struct vt_area
         left_ns -= MIN(elapsed_ns, left_ns);
         area->shortened.timespec[0] = left_ns / VT_SECOND;
         area->shortened.timespec[1] = left_ns % VT_SECOND;
-        *argument = area->self + offsetof(struct vt_area, shortened.timespec);
+        *argument = slot->address + offsetof(struct vt_area, shortened.timespec);
     }
     area->shortened.number = call->timeout;
 }

@@ -8,7 +8,8 @@
 
 #include <sys/types.h>
 #include <sys/user.h>
-#include <wire.h>
+
+#include "collector/soft/space.h"
 
 /* Turns EINTR into a restart, unless a handler runs. */
 void vt_restart_instead(struct user_regs_struct *regs);
@@ -19,8 +20,8 @@ bool vt_restart_is_pending(const struct user_regs_struct *regs);
 /* Does now what the kernel would. */
 void vt_restart_rewind(struct user_regs_struct *regs);
 
-/* Takes @elapsed_ns off the timeout of a pending restart, for as long as it runs in @area. */
-void vt_restart_shorten(pid_t tid, struct user_regs_struct *regs, struct vt_area *area,
+/* Takes @elapsed_ns off the timeout of a pending restart, for as long as it runs in @slot. */
+void vt_restart_shorten(pid_t tid, struct user_regs_struct *regs, const struct vt_slot *slot,
                         uint64_t elapsed_ns);
 
 /* Undoes that in a thread that has stopped again. Returns whether there was anything to undo. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,17 +13,21 @@
 #include "lib/base/lock.h"
 
 #define PAGE 4096ULL
-#define LOOKUP_SIZE sizeof(((struct vt_shared *)0)->lookup)
-#define ALIGNED(size) (((size) + VT_SEGMENT_SIZE - 1) & -(uint64_t)VT_SEGMENT_SIZE)
-/* A view of the memfd ends with the first page of the next area, from which mremap makes the next
- * view. */
-#define SHARED_SPAN ALIGNED(sizeof(struct vt_shared) + PAGE)
-#define SLOT_SPAN ALIGNED(LOOKUP_SIZE + sizeof(struct vt_area) + PAGE)
+#define ALIGNMENT (1ULL << 20)
+#define VIEW_SPAN ((VT_AREA_SPAN + sizeof(struct vt_shared) + ALIGNMENT - 1) & -ALIGNMENT)
 
-/* The kernel loads position-independent programs in this range. */
-#define PROGRAMS_START 0x555500000000ULL
-#define PROGRAMS_END 0x6f0000000000ULL
-#define PROGRAM_MARGIN (16 << 20)
+/*
+ * With an old size of 0, mremap makes another mapping of a shared file, of any length, from one
+ * page of it. So the target needs the descriptor only at the start, to map these seeds. Each area
+ * is mapped with the first page of the next, which is that one's seed.
+ */
+#define SEED_SHARED 0
+#define SEED_AREA PAGE
+#define SEED_COOKIE (2 * PAGE)
+
+/* Just below where the kernel loads programs, and in what every sanitizer leaves to them. */
+#define PLACEMENT_TOP 0x555000000000ULL
+#define PLACEMENT_SPREAD (64 << 10)
 #define PLACEMENT_TRIES 64
 
 /* Later threads get less, so that memory stays modest with hundreds of them. */
@@ -45,20 +50,6 @@ static uint64_t reserve(struct vt_injector *injector, uint64_t top, uint64_t siz
     return 0;
 }
 
-/* Just below the program if it can be, so that its RIP-relative operands stay within reach. */
-static uint64_t placement_top(pid_t tid)
-{
-    g_autoptr(GArray) mappings = vt_process_mappings(tid, NULL);
-
-    for (guint i = 0; mappings && i < mappings->len; i++) {
-        uint64_t start = g_array_index(mappings, struct vt_mapping, i).start;
-
-        if (start >= PROGRAMS_START && start < PROGRAMS_END)
-            return ALIGNED(start - PROGRAM_MARGIN);
-    }
-    return PROGRAMS_START - (uint64_t)g_random_int_range(0, 1 << 20) * VT_SEGMENT_SIZE;
-}
-
 static bool map_memfd(struct vt_space *space, struct vt_injector *injector, uint64_t base, long fd)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/fd/%ld", injector->tid, fd);
@@ -69,26 +60,28 @@ static bool map_memfd(struct vt_space *space, struct vt_injector *injector, uint
     return space->shared_fd >= 0 &&
            fcntl(space->shared_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0 &&
            ftruncate(space->shared_fd, (off_t)size) == 0 &&
-           VT_INJECT(injector, SYS_mmap, base, size, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED,
-                     fd, 0) != -1 &&
-           VT_INJECT(injector, SYS_mmap, base + size, PAGE, PROT_READ | PROT_WRITE,
+           VT_INJECT(injector, SYS_mmap, base + SEED_SHARED, PAGE, PROT_READ | PROT_EXEC,
+                     MAP_SHARED | MAP_FIXED, fd, 0) != -1 &&
+           VT_INJECT(injector, SYS_mmap, base + SEED_AREA, PAGE, PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_FIXED, fd, size) != -1 &&
-           VT_INJECT(injector, SYS_madvise, base, SHARED_SPAN, MADV_DONTFORK) != -1 &&
-           VT_INJECT(injector, SYS_madvise, base, SHARED_SPAN, MADV_DONTDUMP) != -1;
+           VT_INJECT(injector, SYS_madvise, base, ALIGNMENT, MADV_DONTFORK) != -1 &&
+           VT_INJECT(injector, SYS_madvise, base, ALIGNMENT, MADV_DONTDUMP) != -1;
 }
 
-/* Returns the address of the struct vt_shared in the target, or 0 with errno set. */
+/* Returns the address of the seeds, or 0 with errno set. */
 static uint64_t map_shared(struct vt_space *space, struct vt_injector *injector)
 {
     static const union {
         char text[8];
         unsigned long word;
     } name = {"vtrace"};
-    uint64_t base = reserve(injector, placement_top(injector->tid), SHARED_SPAN);
+    uint64_t base = reserve(
+        injector, PLACEMENT_TOP - g_random_int_range(0, PLACEMENT_SPREAD) * ALIGNMENT, ALIGNMENT);
 
     if (!base)
         return 0;
     ptrace(PTRACE_POKEDATA, injector->tid, base, name.word);
+    ptrace(PTRACE_POKEDATA, injector->tid, base + SEED_COOKIE, space->cookie);
 
     long fd = VT_INJECT(injector, SYS_memfd_create, base, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     bool mapped = fd >= 0 && map_memfd(space, injector, base, fd);
@@ -97,7 +90,7 @@ static uint64_t map_shared(struct vt_space *space, struct vt_injector *injector)
     if (fd >= 0)
         VT_INJECT(injector, SYS_close, fd);
     if (!mapped)
-        VT_INJECT(injector, SYS_munmap, base, SHARED_SPAN);
+        VT_INJECT(injector, SYS_munmap, base, ALIGNMENT);
     errno = cause;
     return mapped ? base : 0;
 }
@@ -121,7 +114,10 @@ static void *map_here(const struct vt_space *space, uint64_t offset, size_t size
 static bool move_in(struct vt_space *space, pid_t tid, bool *job_stopped, GError **error)
 {
     struct vt_injector injector;
+    struct rlimit limit;
 
+    if (prlimit(tid, RLIMIT_AS, NULL, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        return vt_fail(error, VT_ERROR_UNSUPPORTED, VT_ADDRESS_SPACE_LIMITED);
     space->memory_fd = vt_process_open(tid, "mem", O_RDWR);
     if (space->memory_fd < 0)
         return vt_fail_errno(error, "cannot open its memory");
@@ -135,12 +131,14 @@ static bool move_in(struct vt_space *space, pid_t tid, bool *job_stopped, GError
     if (!shared)
         fail_to_share(error);
     if (base && !shared)
-        VT_INJECT(&injector, SYS_munmap, base, SHARED_SPAN);
+        VT_INJECT(&injector, SYS_munmap, base, ALIGNMENT);
     *job_stopped = vt_inject_end(&injector);
     if (!shared)
         return false;
-    space->cache = vt_cache_new(shared, (struct vt_range){base, base + SHARED_SPAN});
-    space->cookie = shared->cookie = (uint64_t)g_random_int() << 32 | g_random_int();
+    space->seeds = base;
+    space->cache = vt_cache_new(shared);
+    space->cache->own = (struct vt_range){base, base + ALIGNMENT};
+    vt_cache_watch(space->cache, space->cache->own);
     vt_syscalls_classify(shared->syscall_actions);
     return true;
 }
@@ -151,6 +149,7 @@ struct vt_space *vt_space_new(struct vt_session *session, struct vt_sites *sites
     struct vt_space *space = g_new(struct vt_space, 1);
 
     *space = (struct vt_space){vt_writer_new_id(session->writer), pid, -1, -1};
+    space->cookie = (uint64_t)g_random_int() << 32 | g_random_int();
     space->slots = g_ptr_array_new_with_free_func(g_free);
     space->free_slots = g_ptr_array_new();
     if (!move_in(space, tid, job_stopped, error)) {
@@ -167,15 +166,14 @@ static bool map_slot(const struct vt_space *space, struct vt_injector *injector,
 {
     const struct vt_slot *last =
         space->slots->len ? space->slots->pdata[space->slots->len - 1] : NULL;
-    uint64_t shared = vt_cache_shared_address(space->cache);
-    uint64_t first_page =
-        last ? last->address + sizeof(struct vt_area) : shared + sizeof(struct vt_shared);
+    uint64_t seed = last ? last->address + sizeof(struct vt_area) : space->seeds + SEED_AREA;
     int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
 
-    /* With an old size of 0, mremap makes a second view of a shared mapping. */
-    return VT_INJECT(injector, SYS_mremap, shared, 0, LOOKUP_SIZE, flags, start) != -1 &&
-           VT_INJECT(injector, SYS_mremap, first_page, 0, SLOT_SPAN - LOOKUP_SIZE, flags,
-                     start + LOOKUP_SIZE) != -1;
+    return VT_INJECT(injector, SYS_mremap, seed, 0, sizeof(struct vt_area) + PAGE, flags, start) !=
+               -1 &&
+           VT_INJECT(injector, SYS_mremap, space->seeds + SEED_SHARED, 0, sizeof(struct vt_shared),
+                     flags, start + VT_AREA_SPAN) != -1 &&
+           VT_INJECT(injector, SYS_madvise, start, VIEW_SPAN, MADV_DONTFORK) != -1;
 }
 
 static struct vt_slot *add_slot(struct vt_space *space, struct vt_injector *injector,
@@ -186,24 +184,24 @@ static struct vt_slot *add_slot(struct vt_space *space, struct vt_injector *inje
     struct vt_area *area = NULL;
 
     if (ftruncate(space->shared_fd, (off_t)(offset + sizeof(*area))) == 0)
-        start = reserve(injector, space->cache->own.start, SLOT_SPAN);
+        start = reserve(injector, space->cache->own.start, VIEW_SPAN);
     if (start && map_slot(space, injector, start))
         area = map_here(space, offset, sizeof(*area));
     if (!area) {
         fail_to_share(error);
         if (start)
-            VT_INJECT(injector, SYS_munmap, start, SLOT_SPAN);
+            VT_INJECT(injector, SYS_munmap, start, VIEW_SPAN);
         return NULL;
     }
 
     VT_LOCKED(&space->lock);
     struct vt_slot *slot = g_new(struct vt_slot, 1);
 
-    *slot = (struct vt_slot){area, start + LOOKUP_SIZE,
+    *slot = (struct vt_slot){area, start,
                              space->slots->len < LARGE_RINGS ? VT_RING_MAX_SIZE : SMALL_RING_SIZE};
     g_ptr_array_add(space->slots, slot);
     space->cache->own.start = start;
-    vt_cache_watch(space->cache, (struct vt_range){start, start + SLOT_SPAN});
+    vt_cache_watch(space->cache, (struct vt_range){start, start + VIEW_SPAN});
     return slot;
 }
 
@@ -231,7 +229,7 @@ void vt_space_give_slot(struct vt_space *space, struct vt_slot *slot)
 
 void vt_space_unmap(struct vt_space *space, pid_t tid, bool *job_stopped)
 {
-    struct vt_range run = {vt_cache_shared_address(space->cache), space->cache->own.end};
+    struct vt_range run = {space->seeds, space->seeds + ALIGNMENT};
     struct vt_injector injector;
 
     if (!space->mapped || !vt_space_holds(space, tid) ||
@@ -240,11 +238,11 @@ void vt_space_unmap(struct vt_space *space, pid_t tid, bool *job_stopped)
     vt_inject_begin(&injector, tid, space->syscall_instruction);
     /* Slots go downwards, and mostly touch. */
     for (guint i = 0; i < space->slots->len; i++) {
-        uint64_t start = ((struct vt_slot *)space->slots->pdata[i])->address - LOOKUP_SIZE;
+        uint64_t start = ((struct vt_slot *)space->slots->pdata[i])->address;
 
-        if (start + SLOT_SPAN != run.start) {
+        if (start + VIEW_SPAN != run.start) {
             VT_INJECT(&injector, SYS_munmap, run.start, run.end - run.start);
-            run.end = start + SLOT_SPAN;
+            run.end = start + VIEW_SPAN;
         }
         run.start = start;
     }
@@ -254,9 +252,10 @@ void vt_space_unmap(struct vt_space *space, pid_t tid, bool *job_stopped)
 
 bool vt_space_holds(const struct vt_space *space, pid_t tid)
 {
-    uint64_t cookie = vt_cache_shared_address(space->cache) + offsetof(struct vt_shared, cookie);
+    uint64_t cookie;
 
-    return vt_process_read(tid, cookie, &cookie, sizeof(cookie)) && cookie == space->cookie;
+    return vt_process_read(tid, space->seeds + SEED_COOKIE, &cookie, sizeof(cookie)) &&
+           cookie == space->cookie;
 }
 
 void vt_space_free(struct vt_space *space)

@@ -1,8 +1,8 @@
 /*
  * vtrace's presence in one address space: a memfd that holds the cache and each thread's area.
  *
- * It is mapped below the program, where the kernel places nothing by itself, so the program's own
- * mappings land where they would untraced. A forked child inherits none of it.
+ * It is mapped where the kernel places nothing by itself, so the program's own mappings land where
+ * they would untraced. A forked child inherits none of it.
  */
 #pragma once
 
@@ -16,13 +16,18 @@ struct vt_slot {
     uint32_t ring_size;
 };
 
+/* Where the thread in @slot sees a @field of the struct vt_shared. */
+#define VT_SHARED_ADDRESS(slot, field)                                                             \
+    ((slot)->address + VT_AREA_SPAN + offsetof(struct vt_shared, field))
+
 struct vt_space {
     uint32_t id;
     pid_t pid;
     int memory_fd;
     int shared_fd;
     uint64_t syscall_instruction;
-    uint64_t cookie;
+    uint64_t seeds;  /* the address of the pages that views are made from */
+    uint64_t cookie; /* stored after them, it tells this space from any other */
     bool mapped;
     GPtrArray *slots;
     GPtrArray *free_slots;

@@ -1,7 +1,9 @@
 #include "collector/soft/stubs.h"
 
-#define LOOKUP_TABLE (-(int32_t)sizeof(((struct vt_shared *)0)->lookup))
-#define RETURNS ((int32_t)offsetof(struct vt_area, returns))
+#define PLACE_OF(field)                                                                            \
+    ((int32_t)offsetof(struct vt_shared, field) - (int32_t)offsetof(struct vt_shared, code))
+#define AREA_RETURNS_BASE offsetof(struct vt_area, returns_base)
+#define AREA_GUARD_FLAGS offsetof(struct vt_area, guard_flags)
 #define AREA_RAX VT_AREA_REGISTER(VT_RAX)
 
 struct vt_mark vt_mark_at(uint64_t address, struct vt_remaining remaining)
@@ -31,10 +33,8 @@ static uint32_t begin_saved(struct vt_cache *cache, enum vt_where where)
 
 static void jump_to_runtime(struct vt_cache *cache, uint32_t reason)
 {
-    uint64_t entry = vt_cache_runtime_address(cache) + vt_runtime_header()->enter;
-
     vt_asm_set(&cache->code, VT_CX, reason);
-    vt_asm_jump(&cache->code, (int64_t)(entry - cache->code.address));
+    vt_asm_jump(&cache->code, PLACE_OF(runtime) + (int64_t)vt_runtime_header()->enter);
 }
 
 static uint32_t enter_runtime(struct vt_cache *cache, struct vt_mark mark, uint32_t reason)
@@ -48,7 +48,11 @@ static uint32_t enter_runtime(struct vt_cache *cache, struct vt_mark mark, uint3
 
 void vt_stub_dispatch(struct vt_cache *cache)
 {
-    vt_asm_jump_indexed(&cache->code, LOOKUP_TABLE);
+    vt_asm_to_area(&cache->code, AREA_RAX, VT_AX);
+    mark_saved(cache, (struct vt_mark){.where = VT_WHERE_TO_TARGET, .scratch = 1 + VT_AX});
+    vt_asm_look_up(&cache->code, PLACE_OF(lookup));
+    vt_asm_from_area(&cache->code, VT_AX, AREA_RAX);
+    vt_asm_jump_rcx(&cache->code);
 }
 
 void vt_stub_shared(struct vt_cache *cache)
@@ -82,23 +86,42 @@ void vt_stub_end(struct vt_cache *cache)
     vt_asm_from_area(&cache->code, VT_CX, VT_AREA_RCX);
 }
 
-uint32_t vt_stub_log(struct vt_cache *cache, struct vt_word word)
+uint32_t vt_stub_append(struct vt_cache *cache, struct vt_word word)
 {
-    struct vt_asm *code = &cache->code;
     struct vt_mark *mark = &g_array_index(cache->marks, struct vt_mark, cache->marks->len - 1);
     uint32_t id = vt_cache_add_word(cache, word);
 
-    vt_asm_from_area(code, VT_CX, VT_AREA_LOG);
-    vt_asm_store_word(code, id);
-    vt_asm_add(code, VT_CX, sizeof(id));
-    vt_asm_to_area(code, VT_AREA_LOG, VT_CX);
-    mark->commit = code->at - mark->offset;
-    vt_asm_low_half(code, VT_CX);
+    vt_asm_store_word(&cache->code, id);
+    vt_asm_add(&cache->code, VT_LOG_REGISTER, sizeof(id));
+    mark->commit = cache->code.at - mark->offset;
+    return id;
+}
 
-    uint32_t full = vt_asm_jrcxz(code);
+uint32_t vt_stub_log(struct vt_cache *cache, struct vt_word word)
+{
+    uint32_t id = vt_stub_append(cache, word);
 
-    cache->shared->points[id].resume = code->at;
+    vt_asm_second_log_byte(&cache->code);
+
+    uint32_t full = vt_asm_jrcxz(&cache->code);
+
+    cache->shared->points[id].resume = cache->code.at;
     return full;
+}
+
+void vt_stub_swap_in(struct vt_cache *cache)
+{
+    vt_asm_to_area(&cache->code, VT_AREA_LOG, VT_LOG_REGISTER);
+    vt_asm_from_area(&cache->code, VT_LOG_REGISTER, VT_AREA_R11);
+    cache->swapped = true;
+}
+
+void vt_stub_swap_out(struct vt_cache *cache, bool changed)
+{
+    if (changed)
+        vt_asm_to_area(&cache->code, VT_AREA_R11, VT_LOG_REGISTER);
+    vt_asm_from_area(&cache->code, VT_LOG_REGISTER, VT_AREA_LOG);
+    cache->swapped = false;
 }
 
 uint32_t vt_stub_full(struct vt_cache *cache)
@@ -109,13 +132,19 @@ uint32_t vt_stub_full(struct vt_cache *cache)
     return start;
 }
 
+static void index_returns(struct vt_asm *code)
+{
+    vt_asm_from_area(code, VT_CX, AREA_RETURNS_BASE);
+    vt_asm_merge_sp(code);
+}
+
 void vt_stub_keep_return(struct vt_cache *cache, struct vt_mark mark)
 {
     mark.pushed = true;
     mark_saved(cache, mark);
-    vt_asm_low_half(&cache->code, VT_SP);
+    index_returns(&cache->code);
     /* Indexed by the slot of the original return address, which is one word up. */
-    vt_asm_pop_indexed(&cache->code, RETURNS + 8 * 8);
+    vt_asm_pop_indexed(&cache->code, 8 * 8);
     mark.pushed = false;
     mark_saved(cache, mark);
 }
@@ -181,8 +210,8 @@ void vt_stub_return(struct vt_cache *cache, struct vt_probe_stubs *probes, uint1
         vt_stub_due_probes(cache, probes);
         return;
     }
-    vt_asm_low_half(code, VT_SP);
-    vt_asm_load_indexed(code, RETURNS);
+    index_returns(code);
+    vt_asm_load_indexed(code, 0);
 
     uint32_t unknown = vt_asm_jrcxz(code);
 
@@ -195,13 +224,13 @@ void vt_stub_return(struct vt_cache *cache, struct vt_probe_stubs *probes, uint1
     vt_stub_due_probes(cache, probes);
 }
 
-/* Comparing needs the flags, so they wait in the area's scratch word, by way of RAX. */
+/* Comparing needs the flags, so they wait in the area, by way of RAX. */
 static void restore_flags(struct vt_cache *cache, struct vt_mark mark)
 {
     mark.scratch = 1 + VT_AX;
     mark.flags_saved = true;
     mark_saved(cache, mark);
-    vt_asm_from_area(&cache->code, VT_AX, VT_AREA_GUARD_FLAGS);
+    vt_asm_from_area(&cache->code, VT_AX, AREA_GUARD_FLAGS);
     vt_asm_flags_from_ax(&cache->code);
     vt_asm_from_area(&cache->code, VT_AX, AREA_RAX);
     mark_saved(cache, vt_mark_to(mark.address));
@@ -218,7 +247,7 @@ static void compare_bytes(struct vt_cache *cache, uint64_t address, const uint8_
     mark.scratch = 1 + VT_AX;
     mark_saved(cache, mark);
     vt_asm_flags_to_ax(code);
-    vt_asm_to_area(code, VT_AREA_GUARD_FLAGS, VT_AX);
+    vt_asm_to_area(code, AREA_GUARD_FLAGS, VT_AX);
     mark.flags_saved = true;
     mark_saved(cache, mark);
     vt_asm_set(code, VT_CX, address);

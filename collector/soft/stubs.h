@@ -24,6 +24,16 @@ void vt_stub_ask(struct vt_cache *cache, struct vt_label *label);
 void vt_stub_begin(struct vt_cache *cache, struct vt_mark mark);
 void vt_stub_end(struct vt_cache *cache);
 
+/*
+ * Give R11 to the program and take it back, having saved it if the program @changed it. Each goes
+ * under a mark, and needs a new one after it.
+ */
+void vt_stub_swap_in(struct vt_cache *cache);
+void vt_stub_swap_out(struct vt_cache *cache, bool changed);
+
+/* Logs @word without looking whether the segment is full, and returns its id. */
+uint32_t vt_stub_append(struct vt_cache *cache, struct vt_word word);
+
 /* Logs @word, and returns a short branch that must lead to a vt_stub_full(). */
 uint32_t vt_stub_log(struct vt_cache *cache, struct vt_word word);
 

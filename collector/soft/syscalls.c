@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
@@ -42,6 +43,8 @@ enum vt_syscall_action vt_syscall_action(uint64_t number)
     case SYS_arch_prctl:
     case SYS_seccomp:
     case SYS_mlockall:
+    case SYS_setrlimit:
+    case SYS_prlimit64:
         return VT_SYSCALL_SUPERVISE;
     default:
         return VT_SYSCALL_RUN;
@@ -157,6 +160,16 @@ static bool check_prctl(const struct vt_space *space, const struct user_regs_str
     }
 }
 
+static bool check_limit(pid_t tid, unsigned resource, uint64_t address, GError **error)
+{
+    struct rlimit limit;
+
+    return refuse_if(resource == RLIMIT_AS &&
+                         vt_process_read(tid, address, &limit, sizeof(limit)) &&
+                         limit.rlim_cur != RLIM_INFINITY,
+                     VT_ADDRESS_SPACE_LIMITED, error);
+}
+
 static bool touches_cache(struct vt_space *space, const struct user_regs_struct *regs)
 {
     VT_LOCKED(&space->lock);
@@ -189,6 +202,10 @@ bool vt_syscall_is_safe(struct vt_space *space, pid_t tid, const struct user_reg
                    ? check_filter(space, regs->rdx, follows_pointers, error)
                    : refuse_if(regs->rdi == SECCOMP_SET_MODE_STRICT && !regs->rsi,
                                VT_SECCOMP_FORBIDS, error);
+    case SYS_setrlimit:
+        return check_limit(tid, regs->rdi, regs->rsi, error);
+    case SYS_prlimit64:
+        return check_limit(tid, regs->rsi, regs->rdx, error);
     case SYS_arch_prctl:
         return refuse_if(regs->rdi == ARCH_SHSTK_ENABLE, VT_SHADOW_STACK, error);
     case SYS_mlockall:

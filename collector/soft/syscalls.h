@@ -12,6 +12,8 @@
 
 #define VT_PRIVILEGED_PROGRAM                                                                      \
     "%s gains privileges, which it would lose under ptrace; run vtrace as root"
+#define VT_ADDRESS_SPACE_LIMITED                                                                   \
+    "its address space is limited (ulimit -v), and tracing would use that up"
 #define VT_SHADOW_STACK "it uses a shadow stack"
 
 /* Fills in the enum vt_syscall_action of each number. */

@@ -42,30 +42,37 @@ static void park_after_syscall(struct vt_thread *thread, bool shortened)
         end_syscall(thread, call);
 }
 
-static void leave_cache(struct vt_thread *thread)
+static bool recover(struct vt_thread *thread)
 {
     struct vt_companion *companion = thread->companion;
     struct vt_space *space = thread->home->space;
-    struct vt_area *area = companion->slot->area;
-    VT_LOCKED(&companion->lock);
-
-    vt_companion_reset(companion);
-    vt_clock_update(&companion->encoder.clock);
-
-    const struct vt_word *last = companion->encoder.walk.word;
 
     g_mutex_lock(&space->lock);
 
-    bool inside =
-        vt_recover(space->cache, area, last, space->memory_fd, &thread->regs, &thread->recovered);
+    bool inside = vt_recover_r11(space, companion->slot, &thread->regs);
 
     g_mutex_unlock(&space->lock);
-    thread->regs.gs_base = thread->gs_base;
-    if (!inside) {
+    vt_companion_reset(companion);
+
+    const struct vt_word *last = companion->encoder.walk.at.word;
+    VT_LOCKED(&space->lock);
+
+    if (inside)
+        thread->recovered = vt_recover(space, companion->slot, last, &thread->regs);
+    else
         thread->recovered.position =
             (struct vt_position){VT_POSITION_ON_PATH, last->address, last->remaining};
+    return inside;
+}
+
+static void leave_cache(struct vt_thread *thread)
+{
+    struct vt_area *area = thread->companion->slot->area;
+    VT_LOCKED(&thread->companion->lock);
+
+    if (!recover(thread))
         vt_thread_write_gap(thread, "the thread left the translated code");
-    }
+    vt_clock_update(&thread->companion->encoder.clock);
 
     bool shortened = vt_restart_unshorten(&thread->regs, area);
 
@@ -202,13 +209,11 @@ bool vt_thread_prepare(struct vt_thread *thread, GError **error)
 /* The kernel restarts a call by going back one instruction, which must then be the gate's. */
 static uint64_t enter_in_syscall(struct vt_thread *thread)
 {
-    struct vt_area *area = thread->companion->slot->area;
-    struct vt_space *space = thread->home->space;
+    const struct vt_slot *slot = thread->companion->slot;
 
-    area->syscall = call_in(&thread->regs, thread->regs.orig_rax);
-    area->reason = VT_REASON_SYSCALL;
-    vt_restart_shorten(thread->tid, &thread->regs, area, vt_now_ns() - thread->blocked_since_ns);
-    return vt_cache_runtime_address(space->cache) + vt_runtime_header()->syscall_done;
+    slot->area->syscall = call_in(&thread->regs, thread->regs.orig_rax);
+    vt_restart_shorten(thread->tid, &thread->regs, slot, vt_now_ns() - thread->blocked_since_ns);
+    return VT_SHARED_ADDRESS(slot, runtime) + vt_runtime_header()->syscall_done;
 }
 
 static void begin_span(struct vt_thread *thread)
@@ -238,10 +243,13 @@ void vt_thread_enter(struct vt_thread *thread)
         vt_restart_rewind(regs);
     companion->slot->area->target = regs->rip;
     companion->slot->area->registers[VT_RCX] = regs->rcx;
-    regs->rip = vt_restart_is_pending(regs) ? enter_in_syscall(thread)
-                                            : cache->code.address + cache->lookup;
-    thread->gs_base = regs->gs_base;
-    regs->gs_base = companion->slot->address;
+    companion->slot->area->registers[VT_R11] = regs->r11;
+    if (vt_restart_is_pending(regs)) {
+        regs->rip = enter_in_syscall(thread);
+    } else {
+        regs->rip = VT_SHARED_ADDRESS(companion->slot, code) + cache->lookup;
+        regs->r11 = companion->slot->area->log;
+    }
     thread->state = VT_THREAD_INSIDE;
     vt_thread_resume(thread, PTRACE_CONT, 0);
 }

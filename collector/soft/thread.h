@@ -51,7 +51,6 @@ struct vt_thread {
 
     struct user_regs_struct regs; /* while parked or completing */
     struct vt_recovered recovered;
-    uint64_t gs_base;
     struct vt_log_syscall call; /* under supervision */
     uint64_t blocked_since_ns;
     uint64_t excursion_address;

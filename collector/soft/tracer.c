@@ -216,9 +216,7 @@ static void end_excursion(struct vt_thread *thread, const struct vt_stop *stop)
 
     vt_thread_write_gap(thread, cause);
     if (++thread->home->excursions == MAX_EXCURSIONS)
-        give_up(
-            thread,
-            "it keeps running instructions that cannot be translated, such as those that use GS");
+        give_up(thread, "it keeps running instructions that cannot be translated");
 }
 
 static bool supervise(struct vt_thread *thread)

@@ -11,6 +11,7 @@ enum {
 /* A displacement that waits for the end of the unit. */
 struct fixup {
     enum {
+        DONE,
         TO_BODY,
         TO_EXIT,
         TO_DISPATCH,
@@ -27,6 +28,8 @@ struct translation {
     struct vt_asm *out;
     GArray *fixups;
     bool copying; /* a VT_WHERE_COPY mark covers the next instruction */
+    bool falls;   /* the code so far runs on into what comes next */
+    bool r11_changed;
 };
 
 /* Where a branch leads: in this unit, in another of its function, or to a label's entries. */
@@ -76,6 +79,7 @@ static struct vt_word word_for(const struct translation *t, struct destination t
         word.remaining = to.sibling->remaining;
         word.end_address = to.sibling->end_address;
     }
+    word.lengthens = (int16_t)word.remaining.instructions;
     return word;
 }
 
@@ -85,7 +89,6 @@ static struct vt_word arrival_at(const struct translation *t, struct destination
     struct vt_word word = word_for(t, to);
 
     word.replaced_ns = t->unit->code->replaced_ns;
-    word.kind = word.replaced_ns ? VT_WORD_REPLACED : VT_WORD_ARRIVED;
     return word;
 }
 
@@ -133,18 +136,26 @@ static bool is_loop(const struct vt_unit_insn *insn)
     return insn->opcode >= OP_LOOPNE && insn->opcode <= OP_JRCXZ;
 }
 
-static void take_branch(struct translation *t, const struct vt_unit_insn *insn)
+/* With @falls_in, the target comes next. */
+static void take_branch(struct translation *t, const struct vt_unit_insn *insn, bool falls_in)
 {
     struct destination to = target_of(t, insn);
     struct vt_word word = word_for(t, to);
     struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
 
     word.kind = VT_WORD_TAKEN;
-    word.source_instructions = insn->remaining.instructions - 1;
+    word.lengthens -= insn->remaining.instructions - 1;
     word.source_branches = insn->remaining.branches - 1;
     mark.looped = is_loop(insn) && insn->opcode != OP_JRCXZ;
-    vt_stub_begin(t->cache, mark);
-    log_and_go(t, word, to);
+    if (!insn->unchecked) {
+        vt_stub_begin(t->cache, mark);
+        log_and_go(t, word, to);
+        return;
+    }
+    vt_cache_mark(t->cache, mark);
+    vt_stub_append(t->cache, word);
+    if (!falls_in)
+        add_fixup(t, TO_BODY, vt_asm_jump(t->out, 0), to.index);
 }
 
 static unsigned condition_of(const struct vt_unit_insn *insn)
@@ -172,15 +183,28 @@ static void emit_branch(struct translation *t, const struct vt_unit_insn *insn, 
         not_taken = vt_asm_short_branch(t->out, condition_of(insn) ^ 1);
     } else {
         add_fixup(t, TO_EXIT, vt_asm_branch(t->out, condition_of(insn), 0), index);
+        if (insn->unchecked)
+            t->unit->insns[insn->target].exit = t->fixups->len;
         return;
     }
-    take_branch(t, insn);
+    take_branch(t, insn, false);
     vt_asm_link_short(t->out, not_taken, t->out->at);
 }
 
 static void load_target(struct translation *t, const struct vt_unit_insn *insn)
 {
+    struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
+
+    mark.rcx_saved = true;
+    if (insn->uses_r11) {
+        vt_stub_swap_in(t->cache);
+        vt_cache_mark(t->cache, mark);
+    }
     vt_operand_load_target(t->out, insn);
+    if (insn->uses_r11) {
+        vt_stub_swap_out(t->cache, false);
+        vt_cache_mark(t->cache, mark);
+    }
     vt_asm_to_area(t->out, VT_AREA_TARGET, VT_CX);
 }
 
@@ -210,6 +234,7 @@ static void emit_call(struct translation *t, const struct vt_unit_insn *insn, in
     }
     vt_asm_link_short(t->out, vt_stub_log(t->cache, arrival_at(t, back)), full);
     vt_stub_end(t->cache);
+    t->falls = true;
 }
 
 static void emit_push(struct translation *t, const struct vt_unit_insn *insn)
@@ -241,12 +266,27 @@ static struct vt_probe_stubs probes_at(struct translation *t, enum vt_site_kind 
     return stubs;
 }
 
+/* The program keeps R11 from its first use to the end of the basic block. */
+static void swap_r11(struct translation *t, bool to_program, struct vt_mark here)
+{
+    if (t->cache->swapped == to_program)
+        return;
+    vt_cache_mark(t->cache, here);
+    if (to_program)
+        vt_stub_swap_in(t->cache);
+    else
+        vt_stub_swap_out(t->cache, t->r11_changed);
+    t->r11_changed = false;
+    t->copying = false;
+}
+
 static void emit_inside_probes(struct translation *t, const struct vt_unit_insn *insn)
 {
     struct vt_probe_stubs probes = probes_at(t, VT_SITE_INSIDE, insn->address, insn->remaining);
 
     if (!probes.count)
         return;
+    swap_r11(t, false, probes.mark);
     vt_cache_mark(t->cache, probes.mark);
 
     uint32_t over = vt_asm_short_jump(t->out);
@@ -291,6 +331,8 @@ static void flow_to(struct translation *t, int32_t index, struct destination to)
         vt_cache_mark(t->cache, vt_mark_at(to.address, t->unit->insns[to.index].remaining));
         add_fixup(t, TO_BODY, vt_asm_jump(t->out, 0), to.index);
         t->copying = false;
+    } else {
+        t->falls = true;
     }
 }
 
@@ -325,21 +367,45 @@ static void emit_control(struct translation *t, const struct vt_unit_insn *insn,
     t->copying = false;
 }
 
+static void emit_plain(struct translation *t, const struct vt_unit_insn *insn, int32_t index)
+{
+    struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
+
+    if (insn->uses_r11)
+        swap_r11(t, true, mark);
+    begin_copy(t, insn);
+    t->copying = vt_operand_copy(t->cache, insn);
+    t->r11_changed |= insn->writes_r11;
+    mark.address += insn->insn.size;
+    mark.instructions--;
+    if (insn->ends || insn->next != index + 1 || t->unit->insns[insn->next].label)
+        swap_r11(t, false, mark);
+    flow_to(t, index, next_of(t, insn));
+}
+
 static void emit_insn(struct translation *t, int32_t index)
 {
     struct vt_unit_insn *insn = &t->unit->insns[index];
+    bool plain =
+        !insn->native && (insn->insn.kind == VT_INSN_PLAIN || insn->insn.kind == VT_INSN_TRAP);
 
+    if (insn->exit && !t->falls) {
+        struct fixup *exit = &g_array_index(t->fixups, struct fixup, insn->exit - 1);
+
+        exit->kind = DONE;
+        vt_asm_link(t->out, exit->displacement, t->out->at);
+        take_branch(t, &t->unit->insns[exit->to], true);
+    }
     insn->body = t->out->at;
+    t->falls = false;
     if (t->unit->code->sites && vt_sites_are_inside(t->unit->code->sites))
         emit_inside_probes(t, insn);
-    if (insn->native || (insn->insn.kind != VT_INSN_PLAIN && insn->insn.kind != VT_INSN_TRAP)) {
-        emit_control(t, insn, index);
+    if (plain) {
+        emit_plain(t, insn, index);
         return;
     }
-    begin_copy(t, insn);
-    t->copying = vt_operand_copy(t->cache, insn);
-    if (insn->ends || insn->next != index + 1)
-        flow_to(t, index, next_of(t, insn));
+    swap_r11(t, false, vt_mark_at(insn->address, insn->remaining));
+    emit_control(t, insn, index);
 }
 
 static void apply_fixup(struct translation *t, struct fixup fixup)
@@ -347,12 +413,14 @@ static void apply_fixup(struct translation *t, struct fixup fixup)
     struct vt_mark to_target = {.where = VT_WHERE_TO_TARGET};
 
     switch (fixup.kind) {
+    case DONE:
+        break;
     case TO_BODY:
         vt_asm_link(t->out, fixup.displacement, t->unit->insns[fixup.to].body);
         break;
     case TO_EXIT:
         vt_asm_link(t->out, fixup.displacement, t->out->at);
-        take_branch(t, &t->unit->insns[fixup.to]);
+        take_branch(t, &t->unit->insns[fixup.to], false);
         break;
     case TO_DISPATCH:
         vt_asm_link(t->out, fixup.displacement, t->out->at);

@@ -1,11 +1,9 @@
 #include "collector/soft/unit.h"
 
-#include "lib/pt/packets.h"
-
-/* A path's branches, and the return that may end it, go to the packet writer in one call. */
-#define MAX_PATH_BRANCHES (VT_PT_MAX_BRANCHES - 2)
+/* As many as a mark has room for. */
+#define MAX_PATH_BRANCHES 15
+#define MAX_UNCHECKED_RUN (VT_SEGMENT_SLACK / 4 - 4)
 #define MAX_CYCLE_HOPS 8
-#define PREFIX_GS 0x65
 #define PREFIX_OPERAND_SIZE 0x66
 
 struct vt_unit *vt_unit_new(struct vt_cache *cache)
@@ -14,6 +12,7 @@ struct vt_unit *vt_unit_new(struct vt_cache *cache)
 
     unit->cache = cache;
     vt_x86_decoder_init(&unit->decoder);
+    ZydisDecoderInit(&unit->full_decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     unit->insns = g_new(struct vt_unit_insn, VT_UNIT_MAX_INSTRUCTIONS);
     unit->found = g_new(struct vt_unit_insn, VT_UNIT_MAX_INSTRUCTIONS);
     unit->index_at = g_new(uint32_t, VT_CODE_MAX_RANGE);
@@ -48,23 +47,6 @@ static bool has_prefix(const ZydisDecodedInstruction *detail, uint8_t prefix)
     return false;
 }
 
-static bool loads_gs(const ZydisDecodedInstruction *detail)
-{
-    enum {
-        MOV_TO_SEGMENT = 0x8e,
-        SEGMENT_GS = 5,
-        POP_GS = 0xa9,
-        LGS = 0xb5
-    };
-
-    if (detail->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
-        return false;
-    if (detail->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT)
-        return detail->opcode == MOV_TO_SEGMENT && detail->raw.modrm.reg == SEGMENT_GS;
-    return detail->opcode_map == ZYDIS_OPCODE_MAP_0F &&
-           (detail->opcode == POP_GS || detail->opcode == LGS);
-}
-
 static bool must_run_natively(const struct vt_unit_insn *insn,
                               const ZydisDecodedInstruction *detail)
 {
@@ -74,10 +56,7 @@ static bool must_run_natively(const struct vt_unit_insn *insn,
     return insn->insn.kind == VT_INSN_FAR || narrow_branch ||
            (insn->insn.kind == VT_INSN_SYSCALL && insn->insn.size != 2) ||
            (insn->rip_relative && detail->address_width != 64) ||
-           detail->mnemonic == ZYDIS_MNEMONIC_XBEGIN ||
-           detail->mnemonic == ZYDIS_MNEMONIC_RDGSBASE ||
-           detail->mnemonic == ZYDIS_MNEMONIC_WRGSBASE || has_prefix(detail, PREFIX_GS) ||
-           loads_gs(detail);
+           detail->mnemonic == ZYDIS_MNEMONIC_XBEGIN;
 }
 
 /* VEX, EVEX and XOP prefixes hold these fields inverted. */
@@ -99,6 +78,46 @@ static void read_extensions(struct vt_unit_insn *insn, const ZydisDecodedInstruc
     insn->vvvv = vvvv ^ 0xf;
 }
 
+/* Decoding operands is slow, and few instructions have a field that could name R11. */
+static bool may_name_r11(const struct vt_unit_insn *insn, const ZydisDecodedInstruction *detail)
+{
+    const unsigned low = VT_LOG_REGISTER & 7;
+
+    if (!insn->legacy)
+        return true;
+    if (!(detail->attributes & ZYDIS_ATTRIB_HAS_MODRM))
+        return detail->raw.rex.B && (detail->opcode & 7) == low;
+    return (detail->raw.rex.R && detail->raw.modrm.reg == low) ||
+           (detail->raw.rex.X && detail->raw.sib.index == low) ||
+           (detail->raw.rex.B && (detail->raw.modrm.rm == low || detail->raw.sib.base == low));
+}
+
+static bool is_r11(ZydisRegister reg)
+{
+    return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg) == ZYDIS_REGISTER_R11;
+}
+
+static void find_r11(const struct vt_unit *unit, struct vt_unit_insn *insn)
+{
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecodedInstruction detail;
+
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&unit->full_decoder, insn->bytes, insn->insn.size,
+                                             &detail, operands))) {
+        insn->native = true;
+        return;
+    }
+    for (const ZydisDecodedOperand *operand = operands; operand < operands + detail.operand_count;
+         operand++) {
+        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && is_r11(operand->reg.value)) {
+            insn->uses_r11 = true;
+            insn->writes_r11 |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+        } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
+            insn->uses_r11 |= is_r11(operand->mem.base) || is_r11(operand->mem.index);
+        }
+    }
+}
+
 static bool decode(const struct vt_unit *unit, uint64_t address, struct vt_unit_insn *insn)
 {
     const struct vt_code *code = unit->code;
@@ -111,18 +130,18 @@ static bool decode(const struct vt_unit *unit, uint64_t address, struct vt_unit_
         insn->native = true;
         return false;
     }
-    if (detail.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
-        detail.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT) {
-        insn->opcode = detail.opcode;
-        insn->rex =
-            detail.attributes & ZYDIS_ATTRIB_HAS_REX ? insn->bytes[detail.raw.rex.offset] : 0;
-    }
+    insn->legacy = detail.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY;
+    insn->opcode =
+        insn->legacy && detail.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? detail.opcode : 0;
+    insn->rex = detail.attributes & ZYDIS_ATTRIB_HAS_REX ? insn->bytes[detail.raw.rex.offset] : 0;
     insn->modrm_offset = detail.raw.modrm.offset;
     insn->rip_relative = detail.attributes & ZYDIS_ATTRIB_HAS_MODRM && detail.raw.modrm.mod == 0 &&
                          detail.raw.modrm.rm == VT_BP && detail.raw.disp.size == 32;
     if (insn->rip_relative)
         read_extensions(insn, &detail);
     insn->native = must_run_natively(insn, &detail);
+    if (may_name_r11(insn, &detail))
+        find_r11(unit, insn);
     return true;
 }
 
@@ -287,6 +306,24 @@ static void measure(struct vt_unit *unit)
     }
 }
 
+/* Every cycle has a branch that goes back in the layout, or a path that ends; those check. */
+static void spare_checks(struct vt_unit *unit)
+{
+    for (int32_t i = unit->count; i--;) {
+        struct vt_unit_insn *insn = &unit->insns[i];
+        bool branch = jumps(insn) && insn->insn.kind == VT_INSN_BRANCH;
+
+        if (!insn->ends)
+            insn->unchecked_run =
+                unit->insns[falls_through(insn) ? insn->next : insn->target].unchecked_run;
+        insn->unchecked = branch && insn->target > i &&
+                          unit->insns[insn->target].unchecked_run < MAX_UNCHECKED_RUN;
+        if (insn->unchecked)
+            insn->unchecked_run =
+                MAX(insn->unchecked_run, unit->insns[insn->target].unchecked_run + 1);
+    }
+}
+
 /* Whether the direct jump or call at @index may come round again with no packet in between. */
 static bool closes_silent_cycle(const struct vt_unit *unit, int32_t index)
 {
@@ -336,5 +373,6 @@ void vt_unit_scan(struct vt_unit *unit, struct vt_code *code, uint64_t entry)
         scan_run(unit, g_array_index(unit->pending, uint64_t, i));
     lay_out(unit, entry);
     measure(unit);
+    spare_checks(unit);
     mark_cycles(unit);
 }

@@ -1,8 +1,9 @@
 /*
  * Writes Intel PT packets, as the SDM's volume 3 defines them.
  *
- * The caller keeps VT_PT_SLACK bytes of room at @out before each call. Everything is inline, so
- * that a hot loop can hold a copy of the writer in registers.
+ * The caller keeps VT_PT_SLACK bytes of room at @out before each call. A stream begins with
+ * vt_pt_sync(). The common paths are inline, so that a hot loop can hold a copy of the writer in
+ * registers.
  */
 #pragma once
 
@@ -10,9 +11,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define VT_PT_SLACK 64
-/* The most branches that one call may add. */
-#define VT_PT_MAX_BRANCHES 16
+#define VT_PT_SLACK 128
 
 enum vt_pt_ip_packet {
     VT_PT_TIP_PGD = 0x01,
@@ -24,8 +23,7 @@ enum vt_pt_ip_packet {
 struct vt_pt_writer {
     uint8_t *out;
     uint64_t last_ip;
-    uint64_t bits; /* pending branch outcomes, the newest lowest */
-    unsigned bit_count;
+    uint64_t bits; /* a 1, and below it the branch outcomes that are pending, the newest lowest */
 };
 
 /* Stores all 8 bytes of @bytes, and keeps the low @size. */
@@ -35,34 +33,34 @@ static inline void vt_pt_put(struct vt_pt_writer *writer, uint64_t bytes, unsign
     writer->out += size;
 }
 
-/* 48 outcomes, the oldest highest, as eight short TNT packets of six. */
-static inline uint64_t vt_pt_short_tnts(uint64_t bits)
-{
-    bits = (bits & 0xffffff) | (bits << 8 & 0xffffff00000000);
-    bits = (bits & 0xfff00000fff) | (bits << 4 & 0xfff00000fff0000);
-    bits = (bits & 0x3f003f003f003f) | (bits << 2 & 0x3f003f003f003f00);
-    return __builtin_bswap64(bits << 1 | 0x8080808080808080);
-}
+/*
+ * Writes the outcomes in @bits, from 1 to 48, as short TNT packets. Any that do not fill a packet
+ * go first, where the 1 above them is already that packet's stop bit. Returns the new end.
+ */
+uint8_t *vt_pt_put_branches(uint8_t *out, uint64_t bits);
 
-/* Adds @count outcomes, all not taken but for the last, which is @last_taken. */
-static inline void vt_pt_branches(struct vt_pt_writer *writer, unsigned count, bool last_taken)
+/* Adds the @count outcomes in @taken, the newest lowest. At most 32. */
+static inline void vt_pt_branches(struct vt_pt_writer *writer, uint8_t count, uint32_t taken)
 {
-    writer->bits = writer->bits << count | last_taken;
-    writer->bit_count += count;
-    if (writer->bit_count >= 48) {
-        writer->bit_count -= 48;
-        vt_pt_put(writer, vt_pt_short_tnts(writer->bits >> writer->bit_count), 8);
+    writer->bits = writer->bits << (count & 63) | taken;
+    if (__builtin_expect(writer->bits >> 30 != 0, 0)) {
+        unsigned pending = 63 - __builtin_clzll(writer->bits);
+        unsigned kept = pending < 48 ? pending % 6 : pending - 48;
+
+        writer->out = vt_pt_put_branches(writer->out, writer->bits >> kept);
+        writer->bits = (writer->bits & ((1U << kept) - 1)) | 1U << kept;
     }
 }
 
 static inline void vt_pt_flush_branches(struct vt_pt_writer *writer)
 {
-    unsigned whole = writer->bit_count * 43 >> 8, rest = writer->bit_count - whole * 6;
-    uint64_t stop = 1U << rest;
+    uint64_t bits = writer->bits;
 
-    vt_pt_put(writer, vt_pt_short_tnts(writer->bits << (48 - writer->bit_count)), whole);
-    vt_pt_put(writer, ((writer->bits & (stop - 1)) | stop) << 1, rest != 0);
-    writer->bit_count = 0;
+    if (bits < 1 << 7)
+        vt_pt_put(writer, bits << 1, bits > 1);
+    else
+        writer->out = vt_pt_put_branches(writer->out, bits);
+    writer->bits = 1;
 }
 
 /* For an @ip below 2^47, which is all that a program can run. */
@@ -119,10 +117,11 @@ static inline void vt_pt_sync(struct vt_pt_writer *writer, uint64_t tsc)
     };
     const uint64_t half_psb = 0x8202820282028202;
 
+    writer->last_ip = 0;
+    writer->bits = 1;
     vt_pt_put(writer, half_psb, 8);
     vt_pt_put(writer, half_psb, 8);
     vt_pt_tsc(writer, tsc);
     vt_pt_put(writer, MODE_EXEC_64, 2);
     vt_pt_put(writer, PSBEND, 2);
-    writer->last_ip = 0;
 }

@@ -76,8 +76,16 @@ static void finish_time(struct vt_area *area, struct vt_log_time *time, uint64_t
     vt_log_commit(area, time + 1);
 }
 
+static uint32_t segment_room(const struct vt_area *area)
+{
+    return VT_SEGMENT_SIZE - (area->log - VT_SEGMENT_SLACK) % VT_SEGMENT_SIZE;
+}
+
 bool vt_log_next_segment(struct vt_area *area)
 {
+    *(uint32_t *)area->log = VT_LOG_PAD;
+    vt_log_commit(area, (void *)(area->log + segment_room(area)));
+
     uint64_t start_tsc = __builtin_ia32_rdtsc();
     bool waits = !has_room(area);
 
@@ -95,17 +103,12 @@ bool vt_log_next_segment(struct vt_area *area)
 
 void *vt_log_begin(struct vt_area *area, enum vt_log_tag tag, uint32_t size)
 {
-    uint32_t *at = (uint32_t *)area->log;
-    uint32_t room = VT_SEGMENT_SIZE - area->log % VT_SEGMENT_SIZE;
+    if (segment_room(area) <= VT_SEGMENT_SLACK + sizeof(uint32_t) + size &&
+        !vt_log_next_segment(area))
+        return NULL;
 
-    if (room <= sizeof(*at) + size) {
-        for (; room; room -= sizeof(*at))
-            *at++ = VT_LOG_PAD;
-        vt_log_commit(area, at);
-        if (!vt_log_next_segment(area))
-            return NULL;
-        at = (uint32_t *)area->log;
-    }
+    uint32_t *at = (uint32_t *)area->log;
+
     *at = tag;
     return at + 1;
 }

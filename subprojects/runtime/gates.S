@@ -4,11 +4,13 @@
  */
 #include "wire.h"
 
+#define AREA(field) [rip + start - VT_AREA_SPAN + field]
+
         .intel_syntax noprefix
         .section .header, "ax"
 
 start:  .long enter - start, reason_saved - start, registers_saved - start, flags_saved - start
-        .long vt_gate_syscall - start, syscall_done - start
+        .long vt_gate_syscall - start, syscall_done - start, syscall_saved - start
         .long vt_gate_sigreturn - start, sigreturn_armed - start
         .long sigreturn_done - start, sigreturn_saved - start
 
@@ -16,50 +18,57 @@ start:  .long enter - start, reason_saved - start, registers_saved - start, flag
 vt_gate_syscall:
         syscall
 syscall_done:
-        mov rcx, gs:[VT_AREA_TARGET]
-        mov gs:[VT_AREA_RCX], rcx
+        mov AREA(VT_AREA_R11), r11
+syscall_saved:
+        mov r11, AREA(VT_AREA_LOG)
+        mov rcx, AREA(VT_AREA_TARGET)
+        mov AREA(VT_AREA_RCX), rcx
         mov ecx, VT_REASON_SYSRET
         jmp enter
 
 /* Points the signal frame back here, as the kernel would otherwise resume the thread untraced. */
 vt_gate_sigreturn:
         mov rcx, [rsp + VT_SIGFRAME_RIP]
-        mov gs:[VT_AREA_RETURN_TO], rcx
+        mov AREA(VT_AREA_RETURN_TO), rcx
         lea rcx, [rip + sigreturn_done]
         mov [rsp + VT_SIGFRAME_RIP], rcx
 sigreturn_armed:
         syscall
 sigreturn_done:
-        mov gs:[VT_AREA_RCX], rcx
+        mov AREA(VT_AREA_RCX), rcx
+        mov AREA(VT_AREA_R11), r11
 sigreturn_saved:
+        mov r11, AREA(VT_AREA_LOG)
         mov ecx, VT_REASON_SIGRET
 
-enter:  mov gs:[VT_AREA_REASON], ecx
+enter:  mov AREA(VT_AREA_REASON), ecx
+        mov AREA(VT_AREA_LOG), r11
 reason_saved:
         .set number, 0
         .irp register, rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15
-        .if number != 2
-        mov gs:[VT_AREA_REGISTER(number)], \register
+        .if number != 2 && number != 11
+        mov AREA(VT_AREA_REGISTER(number)), \register
         .endif
         .set number, number + 1
         .endr
 registers_saved:
-        mov rsp, gs:[VT_AREA_STACK_TOP]
+        lea rsp, AREA(VT_AREA_STACK_TOP)
         pushfq
-        pop qword ptr gs:[VT_AREA_FLAGS]
+        pop qword ptr AREA(VT_AREA_FLAGS)
 flags_saved:
         cld
-        mov rdi, gs:[VT_AREA_SELF]
+        lea rdi, AREA(0)
         call vt_runtime_main
-        mov gs:[VT_AREA_RESUME], rax
-        push qword ptr gs:[VT_AREA_FLAGS]
+        mov AREA(VT_AREA_RESUME), rax
+        push qword ptr AREA(VT_AREA_FLAGS)
         popfq
         .set number, 0
         .irp register, rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15
-        mov \register, gs:[VT_AREA_REGISTER(number)]
+        mov \register, AREA(VT_AREA_REGISTER(number))
         .set number, number + 1
         .endr
-        jmp gs:[VT_AREA_RESUME]
+        mov r11, AREA(VT_AREA_RESUME_R11)
+        jmp qword ptr AREA(VT_AREA_RESUME)
 
 /* uint64_t vt_read_vector(unsigned number): the low half of XMM0 to XMM15. */
         .globl vt_read_vector

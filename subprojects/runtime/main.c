@@ -86,7 +86,7 @@ static uint64_t after_syscall(struct vt_area *area, uint64_t next)
     return cached(area, vt_shared(area)->lookup_resume);
 }
 
-uint64_t vt_runtime_main(struct vt_area *area)
+static uint64_t next_address(struct vt_area *area)
 {
     uint32_t word = area->reason >> VT_REASON_BITS;
 
@@ -108,4 +108,13 @@ uint64_t vt_runtime_main(struct vt_area *area)
     default:
         return hand_over(area, area->target);
     }
+}
+
+uint64_t vt_runtime_main(struct vt_area *area)
+{
+    uint64_t address = next_address(area);
+
+    area->resume_r11 =
+        address - cached(area, 0) < VT_CODE_SIZE ? area->log : area->registers[VT_R11];
+    return address;
 }

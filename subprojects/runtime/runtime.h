@@ -30,7 +30,7 @@ extern const char vt_gate_syscall[], vt_gate_sigreturn[];
 
 static inline const struct vt_shared *vt_shared(const struct vt_area *area)
 {
-    return (const struct vt_shared *)area->shared;
+    return (const struct vt_shared *)((uintptr_t)area + VT_AREA_SPAN);
 }
 
 static inline long vt_syscall(long number, long a, long b, long c, long d, long e)

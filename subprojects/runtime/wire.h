@@ -1,9 +1,14 @@
 /*
  * The memory that vtrace shares with a target under the soft source.
  *
- * An address space has one struct vt_shared, which vtrace writes and the target maps read-execute.
- * Each traced thread has a struct vt_area at its GS base, which both sides write: vtrace trusts
- * nothing in it. Just below the GS base lies a second view of vt_shared.lookup.
+ * An address space has one struct vt_shared, which vtrace writes. Each traced thread has a struct
+ * vt_area, which both sides write: vtrace trusts nothing in it. The thread runs in a view of its
+ * own: its area, and VT_AREA_SPAN above that a read-execute mapping of the struct vt_shared. So one
+ * copy of the code reaches each thread's state relative to RIP, which processors forward from store
+ * to load far faster than a segment-relative access.
+ *
+ * Translated code keeps the log's pointer in R11, the register that compilers use least, and the
+ * program's R11 in the area. In memory, the pointer would chain each branch to the one before.
  */
 #pragma once
 
@@ -24,13 +29,14 @@
 #define VT_AREA_TARGET 8
 #define VT_AREA_REGISTER(number) (16 + 8 * (number))
 #define VT_AREA_RCX VT_AREA_REGISTER(2)
+#define VT_AREA_R11 VT_AREA_REGISTER(11)
 #define VT_AREA_FLAGS 144
 #define VT_AREA_RESUME 152
 #define VT_AREA_RETURN_TO 160
-#define VT_AREA_SELF 168
-#define VT_AREA_STACK_TOP 176
-#define VT_AREA_GUARD_FLAGS 184
-#define VT_AREA_REASON 192
+#define VT_AREA_RESUME_R11 168
+#define VT_AREA_REASON 176
+#define VT_AREA_STACK_TOP (512 << 10)
+#define VT_AREA_SPAN (5 << 20)
 
 /* Where rt_sigreturn finds RIP, from the stack pointer. */
 #define VT_SIGFRAME_RIP 168
@@ -41,12 +47,17 @@
 
 #define VT_LOOKUP_SLOTS 65536
 #define VT_MAX_WORDS (4 << 20)
-#define VT_MAX_PROBES 65536
+#define VT_MAX_PROBES 61440
 #define VT_MAX_PLANS 4096
 #define VT_MAX_WATCHED 1024
 #define VT_SYSCALLS 512
 #define VT_CODE_SIZE (192 << 20)
-#define VT_SEGMENT_SIZE 65536 /* a segment is full when the low 16 bits of area.log are zero */
+#define VT_SEGMENT_SIZE 65536
+/*
+ * A segment is full once the pointer is in its last bytes, where bits 8 to 15 are zero. So only one
+ * word in every VT_SEGMENT_SLACK / 4 has to check.
+ */
+#define VT_SEGMENT_SLACK 256
 #define VT_RING_MAX_SIZE (2 << 20)
 /* Most answers come within this many cycles, sooner than a sleeping thread could wake. */
 #define VT_SPIN_CYCLES 300000
@@ -71,16 +82,17 @@ enum vt_dwarf_register {
 
 /* The start of the runtime's image: where its gates are, as offsets. */
 struct vt_runtime_header {
-    uint32_t enter;           /* ECX holds the reason */
-    uint32_t reason_saved;    /* from here the area does */
+    uint32_t enter;           /* ECX holds the reason, and R11 the log's pointer */
+    uint32_t reason_saved;    /* from here the area holds both */
     uint32_t registers_saved; /* from here it holds the general registers too */
     uint32_t flags_saved;     /* and from here the flags, until the thread leaves */
     uint32_t syscall;         /* the gates run from here to @enter */
     uint32_t syscall_done;
+    uint32_t syscall_saved; /* R11 is in the area */
     uint32_t sigreturn;
     uint32_t sigreturn_armed; /* the frame's RIP is in area.return_to, and points at the next */
     uint32_t sigreturn_done;
-    uint32_t sigreturn_saved; /* RCX is in the area */
+    uint32_t sigreturn_saved; /* RCX and R11 are in the area */
 };
 
 /* What the runtime needs to know of a word. */
@@ -119,11 +131,10 @@ struct vt_range {
 };
 
 struct vt_shared {
-    uint64_t lookup[VT_LOOKUP_SLOTS]; /* by a target's low 16 bits, the first entry to try */
     uint8_t runtime[16384];
-    uint64_t cookie;        /* tells this space from any other */
-    uint32_t lookup_resume; /* offset in @code of the indirect jump to area.target */
-    uint32_t watched_count; /* past VT_MAX_WATCHED, all memory is watched */
+    uint32_t lookup[VT_LOOKUP_SLOTS]; /* by a target's low 16 bits, the first entry to try */
+    uint32_t lookup_resume;           /* offset in @code of the indirect jump to area.target */
+    uint32_t watched_count;           /* past VT_MAX_WATCHED, all memory is watched */
     uint8_t syscall_actions[VT_SYSCALLS];
     struct vt_range watched[VT_MAX_WATCHED];
     struct vt_probe probes[VT_MAX_PROBES];
@@ -137,7 +148,7 @@ struct vt_shared {
  * the rest, each followed by its structure. Neither straddles a segment.
  */
 enum vt_log_tag {
-    VT_LOG_PAD = VT_MAX_WORDS,
+    VT_LOG_PAD = VT_MAX_WORDS, /* the rest of the segment is unused */
     VT_LOG_TIME,
     VT_LOG_SYSCALL,
     VT_LOG_SAMPLE,
@@ -178,12 +189,11 @@ struct vt_area {
     uint64_t flags;
     uint64_t resume;
     uint64_t return_to;
-    uint64_t self;
-    uint64_t stack_top;
-    uint64_t guard_flags; /* as lahf and seto leave them in AX */
+    uint64_t resume_r11;
     uint32_t reason;
     uint32_t ring_size;
-    uint64_t shared;
+    uint64_t guard_flags;  /* as lahf and seto leave them in AX */
+    uint64_t returns_base; /* the address of @returns, over 8: its low 16 bits are zero */
     uint64_t random;
     int64_t pid;
     struct vt_log_syscall syscall;
@@ -206,16 +216,19 @@ struct vt_area {
     uint32_t drained; /* offset in @ring */
     uint32_t owner;   /* a robust futex: the kernel marks it when vtrace dies */
 
+    /* The stack ends here. It is roomy, since a signal handler may run on it once vtrace is gone.
+     */
+
     /* Translated return addresses, by the low 16 bits of their slot on the stack: a hint only. */
-    uint64_t returns[65536 + 8] __attribute__((aligned(64)));
+    uint64_t returns[65536 + 8] __attribute__((aligned(VT_AREA_STACK_TOP)));
     struct vt_counter counters[VT_MAX_PROBES];
-    /* Roomy, since a signal handler may run on it once vtrace is gone. */
-    uint8_t stack[256 << 10] __attribute__((aligned(64)));
-    uint32_t ring[VT_RING_MAX_SIZE / 4] __attribute__((aligned(VT_SEGMENT_SIZE)));
+    uint8_t ring_offset[VT_SEGMENT_SLACK] __attribute__((aligned(VT_SEGMENT_SIZE)));
+    uint32_t ring[VT_RING_MAX_SIZE / 4];
 };
 
 _Static_assert(offsetof(struct vt_area, registers) == VT_AREA_REGISTER(0), "offsets");
 _Static_assert(offsetof(struct vt_area, flags) == VT_AREA_FLAGS, "offsets");
+_Static_assert(sizeof(struct vt_area) < VT_AREA_SPAN, "offsets");
 _Static_assert(offsetof(struct vt_area, reason) == VT_AREA_REASON, "offsets");
 
 static inline uint32_t vt_sample_size(const struct vt_plan *plan)

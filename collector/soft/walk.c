@@ -1,0 +1,272 @@
+#include "collector/soft/walk.h"
+
+#define GROUP_WORDS 8
+#define PREFETCH_WORDS 512
+#define MEMO_BYTES 48
+#define MISSES_BEFORE_MEMOS 20000
+/* Learning takes as long again as encoding, so code that seldom repeats is seldom learnt. */
+#define MISSES_PER_LESSON 8
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+typedef uint64_t two_pairs __attribute__((vector_size(16), aligned(4)));
+
+union __attribute__((packed, aligned(4), may_alias)) group {
+    uint32_t words[GROUP_WORDS];
+    uint64_t pairs[GROUP_WORDS / 2];
+    two_pairs vectors[GROUP_WORDS / 4];
+};
+
+struct vt_group_memo {
+    union group group;
+    const struct vt_word *before;
+    const struct vt_word *after;
+    uint32_t first_branches; /* those before the first address, if there is one */
+    int32_t lengthens;
+    uint8_t first_count;
+    uint8_t pops, pushes;
+    uint8_t size;
+    uint32_t last_bits; /* as the packet writer holds them after the last address */
+    uint64_t first_ip, last_ip;
+    uint8_t bytes[MEMO_BYTES];     /* what follows the first address's packet */
+    uint64_t returns[GROUP_WORDS]; /* those that it pops, and then those that it pushes */
+} __attribute__((aligned(64)));
+
+typedef void put_ip_fn(struct vt_pt_writer *, enum vt_pt_ip_packet, uint64_t);
+
+void vt_walk_clear(struct vt_walk *walk)
+{
+    g_clear_pointer(&walk->memos, g_aligned_free);
+}
+
+void vt_walk_forget_returns(struct vt_walk *walk)
+{
+    memset(walk->returns, 0, sizeof(walk->returns));
+}
+
+ALWAYS_INLINE uint64_t *return_at(struct vt_walk *walk, uint32_t index)
+{
+    return &walk->returns[index % VT_RETURN_STACK];
+}
+
+ALWAYS_INLINE void end_path(struct vt_walk *walk, struct vt_walk_state *at, uint64_t address,
+                            put_ip_fn *put_ip)
+{
+    uint8_t end = at->word->remaining.end, branches = at->word->remaining.branches;
+
+    if (end == VT_END_RETURN) {
+        if (G_LIKELY(*return_at(walk, at->return_top) == address && address)) {
+            *return_at(walk, at->return_top--) = 0;
+            vt_pt_branches(&at->pt, branches + 1, 1);
+            return;
+        }
+        /* Decoders differ on whether such a return pops; with an empty stack it cannot matter. */
+        vt_walk_forget_returns(walk);
+    }
+    vt_pt_branches(&at->pt, branches, 0);
+    if (end == VT_END_CALL || end == VT_END_INDIRECT_CALL)
+        *return_at(walk, ++at->return_top) = at->word->end_address;
+    if (end <= VT_END_CALL)
+        return;
+    if (G_LIKELY(end < VT_END_CYCLE)) {
+        put_ip(&at->pt, VT_PT_TIP, address);
+        return;
+    }
+    if (end == VT_END_CYCLE)
+        put_ip(&at->pt, VT_PT_TIP_PGD, address);
+    put_ip(&at->pt, VT_PT_TIP_PGE, address);
+}
+
+void vt_walk_end_path(struct vt_walk *walk, uint64_t address)
+{
+    end_path(walk, &walk->at, address, vt_pt_ip);
+}
+
+/* Returns how many of the @count words it took. */
+static size_t encode(struct vt_walk *walk, const uint32_t *ids, size_t count)
+{
+    const struct vt_word *words = walk->cache->words;
+    uint32_t word_count = __atomic_load_n(&walk->cache->word_count, __ATOMIC_ACQUIRE);
+    struct vt_walk_state at = walk->at;
+    size_t i = 0;
+
+    for (; i < count && G_LIKELY(ids[i] < word_count); i++) {
+        const struct vt_word *word = &words[ids[i]];
+
+        if (word->kind == VT_WORD_TAKEN)
+            vt_pt_branches(&at.pt, at.word->remaining.branches - word->source_branches, 1);
+        else if (G_LIKELY(word->replaced_ns <= walk->start_ns))
+            end_path(walk, &at, word->address, vt_pt_user_ip);
+        else
+            break;
+        at.path_end += word->lengthens;
+        at.word = word;
+    }
+    walk->at = at;
+    return i;
+}
+
+/* What a group comes to when no branches are pending before it. */
+struct lesson {
+    struct vt_walk walk;
+    struct vt_group_memo memo;
+    uint64_t first_bits;
+    uint8_t bytes[GROUP_WORDS * VT_WORD_MAX_BYTES + VT_PT_SLACK];
+    bool usable;
+};
+
+/* The first address is written afresh each time, as its packets depend on what came before. */
+static void note_first_ip(struct lesson *lesson, const struct vt_walk_state *before)
+{
+    struct vt_walk_state *at = &lesson->walk.at;
+    uint8_t branches = before->word->remaining.branches;
+
+    lesson->usable &= before->pt.out == lesson->bytes && before->pt.bits <= UINT32_MAX;
+    lesson->first_bits = before->pt.bits << branches;
+    lesson->memo.first_ip = at->word->address;
+    at->pt.out = lesson->bytes;
+}
+
+static void study(struct lesson *lesson, const uint32_t *id)
+{
+    struct vt_walk *walk = &lesson->walk;
+    struct vt_group_memo *memo = &lesson->memo;
+    struct vt_walk_state before = walk->at;
+
+    lesson->usable &= encode(walk, id, 1) == 1;
+
+    uint8_t end = walk->at.word->kind == VT_WORD_TAKEN ? VT_END_JUMP : before.word->remaining.end;
+    bool popped = walk->at.return_top == before.return_top - 1;
+
+    lesson->usable &= end < VT_END_CYCLE && (end != VT_END_RETURN || popped);
+    if (end == VT_END_CALL || end == VT_END_INDIRECT_CALL)
+        memo->returns[memo->pops + memo->pushes++] = before.word->end_address;
+    else if (popped && memo->pushes)
+        memo->pushes--;
+    else if (popped)
+        memo->returns[memo->pops++] = walk->at.word->address;
+    if (!memo->first_ip && (end == VT_END_INDIRECT_JUMP || end == VT_END_INDIRECT_CALL))
+        note_first_ip(lesson, &before);
+}
+
+static void learn(const struct vt_walk *walk, const union group *group, struct vt_group_memo *slot)
+{
+    struct lesson lesson;
+    struct vt_group_memo *memo = &lesson.memo;
+    struct vt_walk_state *at = &lesson.walk.at;
+
+    lesson.walk = *walk;
+    lesson.memo = (struct vt_group_memo){*group, walk->at.word};
+    lesson.usable = true;
+    at->pt = (struct vt_pt_writer){lesson.bytes, .bits = 1};
+    for (size_t i = 0; i < GROUP_WORDS && lesson.usable; i++)
+        study(&lesson, &group->words[i]);
+
+    uint64_t first_bits = memo->first_ip ? lesson.first_bits : at->pt.bits;
+    size_t size = at->pt.out - lesson.bytes;
+
+    if (!lesson.usable || size > (memo->first_ip ? MEMO_BYTES : 0) || !first_bits ||
+        (first_bits | at->pt.bits) > UINT32_MAX)
+        return;
+    memo->after = at->word;
+    memo->first_count = g_bit_storage(first_bits) - 1;
+    memo->first_branches = first_bits ^ 1U << memo->first_count;
+    memo->lengthens = (int32_t)(at->path_end - walk->at.path_end);
+    memo->size = size;
+    memo->last_bits = at->pt.bits;
+    memo->last_ip = at->pt.last_ip;
+    memcpy(memo->bytes, lesson.bytes, size);
+    *slot = *memo;
+}
+
+/* The word before @log is part of the key. */
+ALWAYS_INLINE struct vt_group_memo *slot_for(const struct vt_walk *walk, const uint32_t *log)
+{
+    const union group *group = (const union group *)log;
+    uint64_t hash = log[-1];
+
+#pragma GCC unroll 8
+    for (size_t i = 0; i < G_N_ELEMENTS(group->pairs); i++)
+        hash = (hash + group->pairs[i]) * 0x9e3779b97f4a7c15;
+    return &walk->memos[(hash >> 48) & (walk->memo_count - 1)];
+}
+
+ALWAYS_INLINE bool differ(const union group *a, const union group *b)
+{
+    two_pairs bits = {0};
+
+#pragma GCC unroll 4
+    for (size_t i = 0; i < G_N_ELEMENTS(a->vectors); i++)
+        bits |= a->vectors[i] ^ b->vectors[i];
+    return bits[0] | bits[1];
+}
+
+ALWAYS_INLINE bool recall(struct vt_walk *walk, struct vt_walk_state *at, const union group *group,
+                          const struct vt_group_memo *memo)
+{
+    if (memo->before != at->word || differ(&memo->group, group))
+        return false;
+    for (unsigned i = 0; i < memo->pops; i++)
+        if (*return_at(walk, at->return_top - i) != memo->returns[i])
+            return false;
+    for (unsigned i = 0; i < memo->pops; i++)
+        *return_at(walk, at->return_top--) = 0;
+    for (unsigned i = 0; i < memo->pushes; i++)
+        *return_at(walk, ++at->return_top) = memo->returns[memo->pops + i];
+    vt_pt_branches(&at->pt, memo->first_count, memo->first_branches);
+    if (memo->first_ip) {
+        vt_pt_user_ip(&at->pt, VT_PT_TIP, memo->first_ip);
+        memcpy(at->pt.out, memo->bytes, MEMO_BYTES);
+        at->pt = (struct vt_pt_writer){at->pt.out + memo->size, memo->last_ip, memo->last_bits};
+    }
+    at->path_end += memo->lengthens;
+    at->word = memo->after;
+    return true;
+}
+
+static G_GNUC_NO_INLINE const uint32_t *recall_groups(struct vt_walk *walk, const uint32_t *log,
+                                                      const uint32_t *end)
+{
+    struct vt_walk_state at = walk->at;
+
+    const struct vt_group_memo *next = slot_for(walk, log);
+
+    for (; end - log >= GROUP_WORDS; log += GROUP_WORDS) {
+        const struct vt_group_memo *memo = next;
+
+        /* The log is in another core's cache, and the memos are too many for this one's first. */
+        next = slot_for(walk, log + GROUP_WORDS);
+        __builtin_prefetch(log + PREFETCH_WORDS);
+        for (size_t line = 0; line < 3; line++)
+            __builtin_prefetch((const char *)next + 64 * line);
+        if (!recall(walk, &at, (const union group *)log, memo))
+            break;
+    }
+    walk->at = at;
+    return log;
+}
+
+const uint32_t *vt_walk_words(struct vt_walk *walk, const uint32_t *log, const uint32_t *end)
+{
+    while (log < end) {
+        if (walk->memos)
+            log = recall_groups(walk, log, end);
+        else if (walk->misses > MISSES_BEFORE_MEMOS)
+            walk->memos = g_aligned_alloc0(walk->memo_count, sizeof(*walk->memos), 64);
+
+        size_t count = MIN(end - log, GROUP_WORDS);
+        union group group;
+
+        /* The target could change a word between its check and its use. */
+        memcpy(&group, log, sizeof(group));
+        if (++walk->misses % MISSES_PER_LESSON == 0 && walk->memos && count == GROUP_WORDS)
+            learn(walk, &group, slot_for(walk, log));
+
+        size_t taken = encode(walk, group.words, count);
+
+        log += taken;
+        if (taken < count)
+            break;
+    }
+    return log;
+}

@@ -1,9 +1,12 @@
 #include "collector/sources.h"
 
+#include "collector/bpf/source.h"
+#include "collector/perf/source.h"
 #include "collector/soft/source.h"
 
-/* In order of preference. */
-static const struct vt_source_ops *const flow_sources[] = {
+const struct vt_source_ops *const vt_flow_sources[] = {
+    &vt_intel_pt_source,
+    &vt_coresight_source,
 #ifdef __x86_64__
     &vt_soft_source,
 #endif
@@ -22,17 +25,63 @@ static bool start(struct vt_sources *sources, const struct vt_source_ops *ops,
     return state;
 }
 
+/* Hardware that is merely absent is no news. Hardware that cannot be used is. */
+static bool start_best(struct vt_sources *sources, struct vt_session *session, GError **error)
+{
+    g_autofree char *why_not = g_strdup("no trace hardware here");
+
+    for (const struct vt_source_ops *const *ops = vt_flow_sources; *ops; ops++) {
+        g_autoptr(GError) failure = NULL;
+
+        sources->kind = (*ops)->source;
+        if (sources->kind == VT_SOURCE_SOFT) {
+            if (!start(sources, *ops, session, error))
+                return false;
+            vt_session_notice(session, "%s; tracing in software", why_not);
+            return true;
+        }
+        if (start(sources, *ops, session, &failure)) {
+            vt_session_notice(session, "tracing with %s", vt_source_name(sources->kind));
+            return true;
+        }
+        if (!g_str_has_prefix(failure->message, "no ")) {
+            g_free(why_not);
+            why_not = g_strdup(failure->message);
+        }
+    }
+    return vt_fail(error, VT_ERROR_UNSUPPORTED, "%s; `--source none` can still sample values",
+                   why_not);
+}
+
+static bool start_flow(struct vt_sources *sources, struct vt_session *session, GError **error)
+{
+    sources->kind = session->options->source;
+    if (session->options->any_source)
+        return start_best(sources, session, error);
+    for (const struct vt_source_ops *const *ops = vt_flow_sources; *ops; ops++)
+        if ((*ops)->source == sources->kind)
+            return start(sources, *ops, session, error);
+    return sources->kind == VT_SOURCE_NONE ||
+           vt_fail(error, VT_ERROR_UNSUPPORTED, "the soft source runs only on x86-64");
+}
+
 bool vt_sources_start(struct vt_sources *sources, struct vt_session *session, GError **error)
 {
     const struct vt_record_options *options = session->options;
+    g_autoptr(GError) failure = NULL;
 
-    for (const struct vt_source_ops *const *ops = flow_sources; *ops; ops++) {
-        sources->kind = (*ops)->source;
-        if (options->any_source || options->source == sources->kind)
-            return start(sources, *ops, session, error);
-    }
-    return vt_fail(error, VT_ERROR_UNSUPPORTED, "this vtrace has no %s source",
-                   vt_source_name(options->source));
+    if (!start_flow(sources, session, error))
+        return false;
+
+    bool needs_probes = options->values || sources->kind == VT_SOURCE_NONE;
+
+    if (sources->kind == VT_SOURCE_SOFT || (!needs_probes && !options->default_values))
+        return true;
+    if (start(sources, &vt_uprobe_source, session, needs_probes ? error : &failure))
+        return true;
+    if (failure)
+        vt_session_notice(session, "taking no values: %s", failure->message);
+    return !needs_probes;
 }
 
 void vt_sources_flush(const struct vt_sources *sources)

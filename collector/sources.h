@@ -6,6 +6,9 @@
 
 #define VT_MAX_SOURCES 2
 
+/* The sources of control flow that this build has, best first. Ends with NULL. */
+extern const struct vt_source_ops *const vt_flow_sources[];
+
 struct vt_sources {
     unsigned count;
     enum vt_source kind; /* of control flow */

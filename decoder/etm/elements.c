@@ -15,7 +15,10 @@ static void apply(struct vt_etm_walk *walk, const struct vt_etm_element *element
         vt_etm_context(walk, element->context);
         break;
     case VT_ETM_TRACE_ON:
-        vt_etm_trace_on(walk);
+        vt_etm_trace_on(walk, element->value);
+        break;
+    case VT_ETM_ABANDON:
+        vt_etm_abandon(walk);
         break;
     case VT_ETM_TIMESTAMP:
         vt_etm_timestamp(walk, element->value);
@@ -27,7 +30,7 @@ static void apply(struct vt_etm_walk *walk, const struct vt_etm_element *element
         vt_etm_source(walk, element->value, true);
         break;
     case VT_ETM_EXCEPTION:
-        vt_etm_exception(walk, element->value);
+        vt_etm_exception(walk, element->exception);
         break;
     case VT_ETM_UNTRACED:
         vt_etm_lose(walk, VT_ETM_NO_PATH);

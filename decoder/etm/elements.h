@@ -12,6 +12,7 @@ enum vt_etm_element_kind {
     VT_ETM_ADDRESS,
     VT_ETM_CONTEXT,
     VT_ETM_TRACE_ON,
+    VT_ETM_ABANDON,
     VT_ETM_TIMESTAMP,
     /* P0 elements. */
     VT_ETM_ATOM,
@@ -24,8 +25,9 @@ enum vt_etm_element_kind {
 struct vt_etm_element {
     enum vt_etm_element_kind kind;
     union {
-        uint64_t value; /* an address, a timestamp, or whether an atom is taken */
+        uint64_t value; /* an address, an offset, a timestamp, or whether an atom is taken */
         struct vt_etm_context context;
+        struct vt_etm_exception exception;
     };
 };
 

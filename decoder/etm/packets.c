@@ -11,9 +11,11 @@
 struct decoder {
     struct vt_etm_walk walk;
     struct vt_etm_queue queue;
+    size_t offset;  /* of the packet at hand */
     bool synced;    /* a trace info packet has come */
     bool excepting; /* the next address is an exception's */
     bool exception_at_target;
+    unsigned exception_type;
 };
 
 static void add(struct decoder *decoder, enum vt_etm_element_kind kind, uint64_t value)
@@ -48,7 +50,10 @@ static void add_address(struct decoder *decoder, const ocsd_etmv4_i_pkt *packet,
     if (has_context)
         add_context(decoder, &packet->context);
     if (decoder->excepting)
-        add(decoder, VT_ETM_EXCEPTION, packet->v_addr.val);
+        vt_etm_queue_add(
+            &decoder->queue,
+            (struct vt_etm_element){VT_ETM_EXCEPTION,
+                                    .exception = {packet->v_addr.val, decoder->exception_type}});
     decoder->excepting = false;
 }
 
@@ -81,15 +86,18 @@ static void read_rare_packet(struct decoder *decoder, const ocsd_etmv4_i_pkt *pa
         add_context(decoder, &packet->context);
         break;
     case ETM4_PKT_I_TRACE_ON:
+        add(decoder, VT_ETM_TRACE_ON, decoder->offset);
+        break;
     case ETE_PKT_I_PE_RESET:
-    case ETE_PKT_I_TRANS_FAIL: /* these also go on from the next address, by no branch */
-        add(decoder, VT_ETM_TRACE_ON, 0);
+    case ETE_PKT_I_TRANS_FAIL:
+        add(decoder, VT_ETM_ABANDON, 0);
         break;
     case ETM4_PKT_I_TIMESTAMP:
         add(decoder, VT_ETM_TIMESTAMP, packet->ts.timestamp);
         break;
     case ETM4_PKT_I_EXCEPT:
         decoder->excepting = true;
+        decoder->exception_type = packet->exception_info.exceptionType;
         decoder->exception_at_target = packet->exception_info.addr_interp == EXCEPTION_AT_TARGET;
         break;
     case ETE_PKT_I_TRANS_ST:
@@ -112,7 +120,7 @@ static void read_rare_packet(struct decoder *decoder, const ocsd_etmv4_i_pkt *pa
         break;
     case ETM4_PKT_I_DISCARD:
         vt_etm_queue_discard(&decoder->queue);
-        vt_etm_trace_on(&decoder->walk);
+        vt_etm_abandon(&decoder->walk);
         break;
     case ETM4_PKT_I_OVERFLOW:
         lose_sync(decoder, VT_ETM_OVERFLOW);
@@ -150,11 +158,12 @@ static void read_packet(struct decoder *decoder, const ocsd_etmv4_i_pkt *packet)
 }
 
 static ocsd_datapath_resp_t on_packet(const void *data, ocsd_datapath_op_t operation,
-                                      G_GNUC_UNUSED ocsd_trc_index_t index, const void *in)
+                                      ocsd_trc_index_t index, const void *in)
 {
     struct decoder *decoder = (struct decoder *)data;
     const ocsd_etmv4_i_pkt *packet = in;
 
+    decoder->offset = index;
     if (operation == OCSD_OP_RESET) {
         lose_sync(decoder, NULL);
     } else if (operation == OCSD_OP_DATA && decoder->synced) {

@@ -27,12 +27,13 @@ static void read_range(struct vt_etm_walk *walk, const ocsd_generic_trace_elem *
 static void read_exception(struct vt_etm_walk *walk, const ocsd_generic_trace_elem *exception)
 {
     if (!exception->excep_ret_addr || !exception->en_addr) {
-        vt_etm_trace_on(walk);
+        vt_etm_abandon(walk);
         return;
     }
     if (!walk->has_address && !walk->in_gap)
         vt_etm_address(walk, exception->en_addr);
-    vt_etm_exception(walk, exception->en_addr);
+    vt_etm_exception(walk,
+                     (struct vt_etm_exception){exception->en_addr, exception->exception_number});
 }
 
 /* OpenCSD found no code at @address, and the track names what is missing as it gets there. */
@@ -41,9 +42,11 @@ static void read_missing(struct vt_etm_walk *walk, uint64_t address)
     if (walk->state != VT_ETM_RUNNING && !walk->has_address)
         vt_etm_address(walk, address);
     vt_etm_atoms(walk, 1, 1);
+    if (!walk->in_gap)
+        vt_etm_lose(walk, "OpenCSD cannot read the code");
 }
 
-static ocsd_datapath_resp_t on_element(const void *data, G_GNUC_UNUSED ocsd_trc_index_t index,
+static ocsd_datapath_resp_t on_element(const void *data, ocsd_trc_index_t index,
                                        G_GNUC_UNUSED uint8_t id,
                                        const ocsd_generic_trace_elem *element)
 {
@@ -66,11 +69,11 @@ static ocsd_datapath_resp_t on_element(const void *data, G_GNUC_UNUSED ocsd_trc_
                                                      context->vmid});
         break;
     case OCSD_GEN_TRC_ELEM_TRACE_ON:
-        vt_etm_trace_on(walk);
+        vt_etm_trace_on(walk, index);
         break;
     case OCSD_GEN_TRC_ELEM_MEMTRANS:
         if (element->mem_trans == OCSD_MEM_TRANS_FAIL)
-            vt_etm_trace_on(walk);
+            vt_etm_abandon(walk);
         break;
     case OCSD_GEN_TRC_ELEM_TIMESTAMP:
         vt_etm_timestamp(walk, element->timestamp);

@@ -4,6 +4,8 @@
 
 /* In TRCIDR2: WFI and WFE have atoms. */
 #define IDR2_WAITS_ARE_TRACED (1U << 31)
+/* A timestamp within this many bytes is taken to be the one that was asked for. */
+#define STAMP_REACH 64
 
 void vt_etm_walk_init(struct vt_etm_walk *walk, const struct vt_piece *piece,
                       struct vt_track *track)
@@ -40,6 +42,11 @@ static const struct vt_block *next_block(struct vt_etm_walk *walk)
 static uint64_t end_of(const struct vt_etm_walk *walk, const struct vt_block *block)
 {
     return vt_track_address(walk->track) + block->size;
+}
+
+static bool has_code(const struct vt_etm_walk *walk, uint64_t address)
+{
+    return vt_track_code(walk->track, address, &(size_t){VT_AARCH64_INSN_SIZE});
 }
 
 static void mismatch(struct vt_etm_walk *walk, const char *evidence)
@@ -114,6 +121,35 @@ static void take_indirect_branch(struct vt_etm_walk *walk)
     walk->state = VT_ETM_RUNNING;
 }
 
+static void switch_off(struct vt_etm_walk *walk)
+{
+    if (walk->state == VT_ETM_BRANCHED || walk->state == VT_ETM_CALLED_OUT)
+        vt_track_leave(walk->track);
+    else if (walk->state != VT_ETM_OFF)
+        vt_track_stop(walk->track);
+    walk->state = VT_ETM_OFF;
+}
+
+/*
+ * The flow takes a start just past where tracing stopped for a probe that ran the instruction in
+ * between. After a trap, the handler has skipped that instruction.
+ */
+static void begin_track(struct vt_etm_walk *walk)
+{
+    const struct vt_etm_exception *last = &walk->exception;
+
+    if (walk->continues) {
+        vt_track_sync(walk->track, walk->address);
+    } else if (last->type != VT_ETM_TRAP ||
+               walk->address != last->return_address + VT_AARCH64_INSN_SIZE) {
+        vt_track_begin(walk->track, walk->address);
+    } else {
+        vt_track_begin(walk->track, last->return_address);
+        vt_track_divert(walk->track, walk->address);
+    }
+    walk->exception = (struct vt_etm_exception){0};
+}
+
 static void begin(struct vt_etm_walk *walk)
 {
     if (!walk->has_context || !walk->has_address) {
@@ -123,7 +159,7 @@ static void begin(struct vt_etm_walk *walk)
         if (!walk->in_gap)
             vt_etm_lose(walk, "32-bit Arm code, which vtrace does not decode");
     } else {
-        (walk->continues ? vt_track_sync : vt_track_begin)(walk->track, walk->address);
+        begin_track(walk);
         walk->state = VT_ETM_RUNNING;
         walk->continues = walk->in_gap = false;
     }
@@ -138,10 +174,13 @@ static const struct vt_block *settle(struct vt_etm_walk *walk)
         if (walk->has_address && walk->address != vt_track_address(walk->track))
             mismatch(walk, "the trace branches where the code does not");
     } else if (walk->state != VT_ETM_OFF && !walk->has_address) {
-        vt_etm_lose(walk, "an exception has no handler's address");
+        /* The handler left no trace, as under semihosting. */
+        switch_off(walk);
+        vt_etm_address(walk, walk->exception.return_address);
     } else if (walk->state != VT_ETM_OFF) {
         (walk->state == VT_ETM_CALLED_OUT ? vt_track_go : vt_track_interrupt)(walk->track,
                                                                               walk->address);
+        walk->exception = (struct vt_etm_exception){0};
         walk->state = VT_ETM_RUNNING;
     }
     if (walk->state == VT_ETM_OFF)
@@ -150,28 +189,36 @@ static const struct vt_block *settle(struct vt_etm_walk *walk)
     return walk->state == VT_ETM_RUNNING ? next_block(walk) : NULL;
 }
 
-static void switch_off(struct vt_etm_walk *walk)
-{
-    if (walk->state == VT_ETM_BRANCHED || walk->state == VT_ETM_CALLED_OUT)
-        vt_track_leave(walk->track);
-    else if (walk->state != VT_ETM_OFF)
-        vt_track_stop(walk->track);
-    walk->state = VT_ETM_OFF;
-}
-
 void vt_etm_finish(struct vt_etm_walk *walk)
 {
     /* The next piece may carry on from where the track stands. */
-    if (walk->state == VT_ETM_BRANCHED && walk->has_address)
+    if (walk->state == VT_ETM_BRANCHED && walk->has_address && has_code(walk, walk->address))
         take_indirect_branch(walk);
     if (walk->state != VT_ETM_RUNNING)
         switch_off(walk);
 }
 
-void vt_etm_trace_on(struct vt_etm_walk *walk)
+void vt_etm_abandon(struct vt_etm_walk *walk)
 {
     switch_off(walk);
     walk->has_address = walk->continues = false;
+}
+
+void vt_etm_start(struct vt_etm_walk *walk, const struct vt_etm_stamp *stamps, size_t count)
+{
+    walk->stamps = stamps;
+    walk->stamp_count = count;
+    if (count && (!walk->continues || stamps->offset < STAMP_REACH))
+        vt_etm_timestamp(walk, stamps->timestamp);
+}
+
+void vt_etm_trace_on(struct vt_etm_walk *walk, size_t offset)
+{
+    vt_etm_abandon(walk);
+    for (; walk->stamp_count && walk->stamps->offset < offset; walk->stamp_count--)
+        walk->stamps++;
+    if (walk->stamp_count && walk->stamps->offset - offset < STAMP_REACH)
+        vt_etm_timestamp(walk, walk->stamps->timestamp);
 }
 
 void vt_etm_lose(struct vt_etm_walk *walk, const char *cause)
@@ -282,17 +329,20 @@ void vt_etm_source(struct vt_etm_walk *walk, uint64_t address, bool taken)
         mismatch(walk, "the trace branches where the code does not");
 }
 
-void vt_etm_exception(struct vt_etm_walk *walk, uint64_t return_address)
+void vt_etm_exception(struct vt_etm_walk *walk, struct vt_etm_exception exception)
 {
+    uint64_t return_address = exception.return_address;
+
     /* Where nothing ran, there need be no code: a fetch from a bad address faults, for one. */
     if (walk->state != VT_ETM_RUNNING && walk->has_address && walk->address == return_address &&
-        !vt_track_code(walk->track, return_address, &(size_t){VT_AARCH64_INSN_SIZE})) {
-        vt_etm_trace_on(walk);
+        !has_code(walk, return_address)) {
+        vt_etm_abandon(walk);
         return;
     }
 
     const struct vt_block *block = settle(walk);
 
+    walk->exception = exception;
     while (block && !has_atom(walk, block) && end_of(walk, block) <= return_address) {
         if (block->kind == VT_INSN_SYSCALL && end_of(walk, block) == return_address) {
             walk->state = VT_ETM_CALLED_OUT;

@@ -25,6 +25,19 @@ enum vt_etm_state {
     VT_ETM_INTERRUPTED, /* an exception came before the track's block */
 };
 
+/* The type of exception that an undefined or a trapped instruction takes. */
+#define VT_ETM_TRAP 3
+
+struct vt_etm_exception {
+    uint64_t return_address;
+    unsigned type;
+};
+
+struct vt_etm_stamp {
+    size_t offset; /* of its packet, in the piece */
+    uint64_t timestamp;
+};
+
 struct vt_etm_walk {
     struct vt_track *track;
     const struct vt_stream *stream;
@@ -39,6 +52,9 @@ struct vt_etm_walk {
     uint32_t tid;
     bool continues; /* nothing has broken the trace since the piece before this one */
     bool in_gap;
+    struct vt_etm_exception exception; /* the last, until code runs again */
+    const struct vt_etm_stamp *stamps; /* those that lie ahead */
+    size_t stamp_count;
 
     uint64_t returns[VT_ETM_RETURNS];
     unsigned return_top;
@@ -49,11 +65,20 @@ struct vt_etm_walk {
 void vt_etm_walk_init(struct vt_etm_walk *walk, const struct vt_piece *piece,
                       struct vt_track *track);
 
+/*
+ * The piece starts, and holds these timestamps. Each comes a little after the moment that it was
+ * asked for, so the walk looks ahead to date where tracing comes on, which chooses the maps.
+ */
+void vt_etm_start(struct vt_etm_walk *walk, const struct vt_etm_stamp *stamps, size_t count);
+
 /* The piece ends. */
 void vt_etm_finish(struct vt_etm_walk *walk);
 
-/* Tracing has been off, and comes on again. */
-void vt_etm_trace_on(struct vt_etm_walk *walk);
+/* Tracing has been off, and comes on again by the packet at @offset. */
+void vt_etm_trace_on(struct vt_etm_walk *walk, size_t offset);
+
+/* Control goes on from the next address by no branch, as after a reset. */
+void vt_etm_abandon(struct vt_etm_walk *walk);
 
 void vt_etm_address(struct vt_etm_walk *walk, uint64_t address);
 
@@ -73,8 +98,9 @@ void vt_etm_atoms(struct vt_etm_walk *walk, uint32_t taken, unsigned count);
 /* No branch was taken up to the instruction at @address, which has an atom that says @taken. */
 void vt_etm_source(struct vt_etm_walk *walk, uint64_t address, bool taken);
 
-/* Code ran up to just before @return_address, with no branch, and then an exception was taken. */
-void vt_etm_exception(struct vt_etm_walk *walk, uint64_t return_address);
+/* Code ran up to just before its return address, with no branch, and then an exception was taken.
+ */
+void vt_etm_exception(struct vt_etm_walk *walk, struct vt_etm_exception exception);
 
 void vt_etm_timestamp(struct vt_etm_walk *walk, uint64_t timestamp);
 

@@ -48,15 +48,11 @@ def stretches(options, unit, addresses):
         end = min(start + options.stretch, len(addresses))
         for process in range(options.processes):
             unit.start(options.tid + process)
-            if options.timestamps:
-                unit.timestamp(time // NS_PER_TICK)
             if number == options.overflow:
                 unit.put(0x00, 0x05)
             else:
-                unit.run(addresses, start, end)
+                unit.run(addresses, start, end, options.timestamps and time // NS_PER_TICK)
             time += NS_PER_TICK * (end - start)
-            if options.timestamps:
-                unit.timestamp(time // NS_PER_TICK)
             yield options.tid + process, (number + process) % 2, time, unit.take()
 
 

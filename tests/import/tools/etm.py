@@ -160,21 +160,30 @@ class Unit:
         if kind in (CALL, INDIRECT_CALL) and self.return_stack:
             self.returns = [*self.returns[1 - RETURN_STACK_DEPTH:], address + 4]
 
-    def run(self, addresses, start, end):
-        """Traces from instruction @start, and is interrupted before instruction @end."""
-        running = False
+    def run(self, addresses, start, end, ticks=None):
+        """Traces from instruction @start, at time @ticks, and is interrupted before @end.
+
+        An instruction takes one tick. As on real units, a timestamp comes a branch late.
+        """
+        running = owes_timestamp = False
         for index in range(start, end):
             address = addresses[index]
             if not running:
                 self.resume(address)
+                owes_timestamp = bool(ticks)
             kind = self.kinds.get(address)
             running = kind != SYSCALL
             if kind == SYSCALL:
                 self.exception(EXCEPTION_CALL, address + 4)
             elif kind:
                 self.branch(kind, address, addresses[index + 1])
+            if kind and owes_timestamp:
+                self.timestamp(ticks + index - start)
+                owes_timestamp = False
         if running:
             self.exception(EXCEPTION_IRQ, addresses[end])
+        if ticks:
+            self.timestamp(ticks + end - start)
 
     def take(self):
         self.put_atoms()

@@ -65,9 +65,7 @@ bool vt_routine_matches(const struct vt_routine *routine, const char *glob)
 {
     if (!routine->function)
         return vt_symbol_matches(vt_routine_name(routine), glob);
-    return !strcmp(vt_routine_name(routine), glob) ||
-           vt_symbol_matches(vt_image_function_symbol(routine->file->image, routine->function),
-                             glob);
+    return vt_image_function_matches(routine->file->image, routine->function, glob);
 }
 
 /* Describes the routine that holds @offset, and returns where this part of it ends. */

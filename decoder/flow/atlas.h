@@ -49,9 +49,12 @@ struct vt_block_info {
     const struct vt_step *steps[2];
     uint32_t site; /* if it ends in a call */
     uint8_t isa;
-    bool calls;    /* and not merely to learn its own address */
-    bool binds;    /* it is the head of a PLT */
-    bool straight; /* for the flow's own thread: its graph has it, with no back edge inside */
+    bool calls; /* and not merely to learn its own address */
+    bool binds; /* it is the head of a PLT */
+    /* For the flow's own thread: what its routine's graph has said. */
+    bool straight; /* no back edge lies inside it */
+    uint8_t
+        leaves[2]; /* as it falls through and as it branches: 0, or 1 more than "is a back edge" */
 };
 
 static inline struct vt_block_info *vt_block_info(const struct vt_block *block)

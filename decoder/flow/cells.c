@@ -3,7 +3,7 @@
 #include "decoder/flow/frames.h"
 #include "decoder/flow/plan.h"
 
-#define SHARED_BITS 17
+#define SHARED_BITS 16
 
 /* One cache line. */
 struct cell {
@@ -12,7 +12,8 @@ struct cell {
     uint64_t units;
     uint64_t ticks;
     uint32_t step;
-    uint32_t instructions;
+    uint16_t instructions;
+    bool still;          /* its step has no moves, so other contexts need no cell */
     uint32_t first_site; /* where on the stack @sites go */
     uint32_t heat;       /* its recent hits */
     uint32_t sites[VT_CELL_SITES];
@@ -25,7 +26,6 @@ struct cell {
 struct vt_cells {
     struct cell *own;
     struct cell *shared;
-    size_t capacity;
 };
 
 #define SHARED_SIZE (sizeof(struct cell) << SHARED_BITS)
@@ -38,49 +38,48 @@ struct vt_cells *vt_cells_new(void)
     return cells;
 }
 
-void vt_cells_free(struct vt_cells *cells)
+void vt_cells_free(struct vt_engine *engine)
 {
-    vt_zeroed_free(cells->own, cells->capacity * sizeof(struct cell));
-    vt_zeroed_free(cells->shared, SHARED_SIZE);
-    g_free(cells);
-}
+    size_t capacity = engine->step_capacity;
 
-static void reserve(struct vt_engine *engine, size_t needed)
-{
-    struct vt_cells *cells = engine->cells;
-    size_t old = cells->capacity;
-    size_t capacity = MAX(old, 4096);
-
-    while (capacity < needed)
-        capacity *= 2;
-    if (capacity == old)
-        return;
-
-    struct cell *own = vt_zeroed_new(capacity * sizeof(*own));
-
-    if (old)
-        memcpy(own, cells->own, old * sizeof(*own));
-    vt_zeroed_free(cells->own, old * sizeof(*own));
-    cells->own = own;
-    cells->capacity = engine->step_capacity = capacity;
-    engine->steps = g_renew(struct vt_step_state, engine->steps, capacity);
-    memset(engine->steps + old, 0, (capacity - old) * sizeof(*engine->steps));
+    vt_zeroed_free(engine->steps, capacity * sizeof(*engine->steps));
+    vt_zeroed_free(engine->plans, capacity * sizeof(*engine->plans));
+    vt_zeroed_free(engine->cells->own, capacity * sizeof(struct cell));
+    vt_zeroed_free(engine->cells->shared, SHARED_SIZE);
+    g_free(engine->cells);
 }
 
 void vt_cells_reserve(struct vt_engine *engine)
 {
+    size_t old = engine->step_capacity;
+
     g_mutex_lock(&engine->atlas->lock);
 
-    size_t count = engine->atlas->step_index.count;
+    size_t count = engine->atlas->step_index.count + 1;
 
     g_mutex_unlock(&engine->atlas->lock);
-    reserve(engine, count + 1);
+    if (count <= old)
+        return;
+    count = engine->step_capacity = count + count / 4 + 1024;
+    engine->cells->own = vt_zeroed_grow(engine->cells->own, old, count, sizeof(struct cell));
+    if (engine->keeps_edges)
+        engine->steps = vt_zeroed_grow(engine->steps, old, count, sizeof(*engine->steps));
+    if (engine->keeps_frames)
+        engine->plans = vt_zeroed_grow(engine->plans, old, count, sizeof(*engine->plans));
 }
 
 static void charge(struct vt_node *node, uint64_t instructions, uint64_t units, uint64_t ticks)
 {
     node->context.self.instructions += instructions * units;
     node->context.self.ns += instructions * ticks;
+}
+
+static void count_step(struct vt_engine *engine, uint32_t id, uint64_t units, uint64_t ticks)
+{
+    if (engine->keeps_edges) {
+        engine->steps[id].units += units;
+        engine->steps[id].ticks += ticks;
+    }
 }
 
 /* @changes are those of the step's moves, from @from. */
@@ -96,10 +95,7 @@ static void share(struct vt_engine *engine, const struct vt_step *step, struct v
         from->context.calls += changes[i].call ? units : 0;
     }
     charge(from, step->instructions - done, units, ticks);
-    if (engine->keeps_edges) {
-        engine->steps[step->id].units += units;
-        engine->steps[step->id].ticks += ticks;
-    }
+    count_step(engine, step->id, units, ticks);
 }
 
 static bool resolve(struct vt_engine *engine, const struct vt_step *step, struct vt_node *top,
@@ -129,7 +125,7 @@ void vt_cells_flush(struct vt_engine *engine)
 {
     struct vt_cells *cells = engine->cells;
 
-    for (size_t i = 0; i < cells->capacity; i++)
+    for (size_t i = 0; i < engine->step_capacity; i++)
         evict(engine, &cells->own[i]);
     for (size_t i = 0; i < 1U << SHARED_BITS; i++)
         evict(engine, &cells->shared[i]);
@@ -172,7 +168,8 @@ static bool describe(struct vt_runner *runner, const struct vt_step *step,
         }
     }
     *cell = (struct cell){from, step->move_count ? changes[step->move_count - 1].next : from,
-                          .step = step->id, .instructions = step->instructions};
+                          .step = step->id, .instructions = step->instructions,
+                          .still = !step->move_count};
     cell->first_site = MIN(first, cell->next->sites);
     memcpy(cell->sites, runner->stack.sites + cell->first_site, sizeof(cell->sites));
     return true;
@@ -210,7 +207,7 @@ static bool take_new(struct vt_runner *runner, uint32_t id, uint64_t instruction
     if (made.next->sites - made.first_site <= VT_CELL_SITES)
         keep(engine, &made);
     if (engine->keeps_frames)
-        vt_plan_take(runner, engine->steps[id].plan, start);
+        vt_plan_take(runner, made.from, engine->plans[id], start);
     runner->stack.top = made.next;
     runner->strand.cost.instructions = start + step->instructions;
     return true;
@@ -245,6 +242,21 @@ static inline __attribute__((always_inline)) const uint32_t *take_known(struct v
     for (; at < end; at++) {
         struct cell *cell = &own[*at];
 
+        __builtin_prefetch(&own[at[VT_COURSE_SLACK]], 1);
+        if (frames && at + VT_COURSE_SLACK < end) {
+            __builtin_prefetch(&engine->plans[at[VT_COURSE_SLACK]]);
+            __builtin_prefetch(engine->plans[at[VT_COURSE_SLACK / 2]], 1);
+        }
+        if (cell->from != top && cell->still) {
+            if (cell->instructions > left)
+                break;
+            charge(top, cell->instructions, units, ticks);
+            count_step(engine, *at, units, ticks);
+            if (frames)
+                vt_plan_take(runner, top, engine->plans[*at], goal - left);
+            left -= cell->instructions;
+            continue;
+        }
         if (cell->from != top) {
             uint32_t rival = cell->heat;
 
@@ -262,7 +274,7 @@ static inline __attribute__((always_inline)) const uint32_t *take_known(struct v
         cell->heat++;
         memcpy(sites + cell->first_site, cell->sites, sizeof(cell->sites));
         if (frames)
-            vt_plan_take(runner, engine->steps[*at].plan, goal - left);
+            vt_plan_take(runner, top, engine->plans[*at], goal - left);
         left -= cell->instructions;
         top = cell->next;
     }

@@ -11,7 +11,7 @@
 #define VT_CELL_SITES 4
 
 struct vt_cells *vt_cells_new(void);
-void vt_cells_free(struct vt_cells *cells);
+void vt_cells_free(struct vt_engine *engine);
 
 /* Makes room for the steps that the atlas has now. */
 void vt_cells_reserve(struct vt_engine *engine);

@@ -7,6 +7,7 @@ static void rebase(struct vt_runner *runner)
     struct vt_clock *clock = &runner->clock;
     uint64_t instructions = runner->strand.cost.instructions;
 
+    vt_frames_date(runner);
     clock->ticks += (instructions - clock->instruction) * clock->rate;
     clock->instruction = instructions;
     clock->now_ns = runner->strand.now_ns;
@@ -50,8 +51,10 @@ void vt_runner_tell(struct vt_runner *runner, struct vt_flow_event *event)
     event->hidden = !runner->units;
     if (event->hidden && event->kind != VT_FLOW_EVENT_TRAP)
         return;
+    vt_frames_show(runner);
     for (VT_EACH_PROFILE(runner->engine, profile, event))
         profile->event(profile, &runner->strand, event);
+    vt_frames_hide(runner);
 }
 
 static void charge(struct vt_runner *runner, uint64_t time_ns, enum vt_lump kind)

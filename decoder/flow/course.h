@@ -48,6 +48,9 @@ struct vt_course {
 struct vt_course *vt_course_new(void);
 void vt_course_free(struct vt_course *course);
 
+/* This many ids past the last step can be read, to prefetch by. */
+#define VT_COURSE_SLACK 24
+
 /* Makes room for @count more steps, and returns where they go. */
 uint32_t *vt_course_reserve(struct vt_course *course, size_t count);
 
@@ -62,6 +65,7 @@ struct vt_track {
     enum vt_isa isa;
     uint64_t time_ns;
     uint32_t tid;
+    uint32_t announced;            /* the thread that the marks so far name */
     bool named;                    /* the trace tells the thread */
     bool lost;                     /* nothing has run since the last gap */
     const struct vt_file *missing; /* whose code that gap lacks, if any */

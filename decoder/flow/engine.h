@@ -5,21 +5,42 @@
 #include "decoder/flow/loops.h"
 #include "decoder/flow/profile.h"
 
-/* What a frame has that profiles do not see. */
+/* The progress of the frame that runs at one level of real calls. */
 struct vt_pace {
     const struct vt_trail *trail;
+    uint64_t instruction; /* the thread's count on entry */
+    bool dated;           /* @start and @start_ns are filled in */
+    bool found;           /* its entry was not traced */
     struct vt_counters counters;
+    struct vt_cost start;
+    uint64_t start_ns;
+};
+
+static inline void vt_pace_start(struct vt_pace *pace, const struct vt_trail *fresh,
+                                 uint64_t instruction)
+{
+    pace->trail = fresh;
+    pace->instruction = instruction;
+    pace->dated = pace->found = false;
+}
+
+struct vt_tracked {
+    uint32_t depth;
+    uint32_t floor_below;
     uint8_t told; /* a bit for each profile that has had its enter */
 };
 
 struct vt_stack {
     struct vt_node *top;
-    uint32_t *sites; /* the id of each return site, outermost first; 0 if it is not known */
-    size_t site_capacity;
-    /* By depth less 1, if the flow keeps frames. */
-    struct vt_frame *frames;
+    /* By level, outermost first. A site is an id, or 0 if it is not known. */
+    uint32_t *sites;
     struct vt_pace *paces;
+    size_t capacity;
+    struct vt_frame *frames; /* by depth less 1 */
+    struct vt_tracked *tracked;
     size_t frame_capacity;
+    uint32_t tracked_count;
+    uint32_t floor; /* the level of the innermost frame that is tracked, from 1 */
     /* While it is switched out. */
     struct vt_cost parked_at;
     uint32_t call_depth;
@@ -69,12 +90,10 @@ struct vt_runner {
     uint64_t last_gap_instruction;
 };
 
-/* Raw counts, and what else the flow knows of a step. */
-struct vt_step_state {
+/* Raw counts. */
+struct vt_step_count {
     uint64_t units;
     uint64_t ticks; /* for each of its instructions */
-    struct vt_plan *plan;
-    bool met;
 };
 
 struct vt_engine {
@@ -111,10 +130,12 @@ struct vt_engine {
     struct vt_tree tree;
     struct vt_paths paths;
     struct vt_cells *cells;
-    struct vt_step_state *steps; /* by id */
+    struct vt_step_count *steps; /* by id, if it keeps edges */
+    struct vt_plan **plans;      /* by id, if it keeps frames */
     size_t step_capacity;
-    struct vt_table edges; /* raw struct vt_edge, by both blocks */
-    struct vt_arena arena; /* edges and plans */
+    struct vt_table edges;      /* raw struct vt_edge, by both blocks */
+    struct vt_arena arena;      /* plans */
+    struct vt_arena cold_arena; /* the rest of them, and edges */
     GPtrArray *runners;
     GHashTable *runners_by_tid;
     struct vt_runner **stream_runners; /* whom each stream traced last */

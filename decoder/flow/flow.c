@@ -78,10 +78,10 @@ void vt_flow_free(struct vt_flow *flow)
     g_free(engine->stream_runners);
     g_hash_table_unref(engine->runners_by_tid);
     g_ptr_array_unref(engine->runners);
-    g_free(engine->steps);
-    vt_cells_free(engine->cells);
+    vt_cells_free(engine);
     vt_table_clear(&engine->edges);
     vt_arena_clear(&engine->arena);
+    vt_arena_clear(&engine->cold_arena);
     vt_scout_clear(&engine->scout);
     vt_atlas_free(engine->atlas);
     g_free(engine);

@@ -2,37 +2,37 @@
 
 #include "decoder/flow/cells.h"
 
+/* Grows an array from @old elements of @size to @count, which start zeroed. */
+static void *extend(void *array, size_t old, size_t count, size_t size)
+{
+    array = g_realloc_n(array, count, size);
+    memset((char *)array + old * size, 0, (count - old) * size);
+    return array;
+}
+
 void vt_stack_reserve(struct vt_runner *runner, size_t more)
 {
     struct vt_stack *stack = &runner->stack;
     size_t needed = runner->engine->tree.most_sites + more + VT_CELL_SITES + 1;
 
-    if (needed > stack->site_capacity) {
-        stack->sites = g_renew(uint32_t, stack->sites, 2 * needed);
-        memset(stack->sites + stack->site_capacity, 0,
-               (2 * needed - stack->site_capacity) * sizeof(uint32_t));
-        stack->site_capacity = 2 * needed;
-    }
+    if (needed <= stack->capacity)
+        return;
+    needed += needed / 2;
+    stack->sites = extend(stack->sites, stack->capacity, needed, sizeof(*stack->sites));
+    if (runner->engine->keeps_frames)
+        stack->paces = extend(stack->paces, stack->capacity, needed, sizeof(*stack->paces));
+    stack->capacity = needed;
 }
 
 void vt_stack_clear(struct vt_stack *stack)
 {
-    for (size_t i = 0; i < stack->frame_capacity; i++)
+    for (size_t i = 0; stack->paces && i < stack->capacity; i++)
         g_free(stack->paces[i].counters.items);
     g_free(stack->sites);
-    g_free(stack->frames);
     g_free(stack->paces);
+    g_free(stack->frames);
+    g_free(stack->tracked);
     *stack = (struct vt_stack){stack->top};
-}
-
-static void grow(struct vt_stack *stack)
-{
-    size_t old = stack->frame_capacity;
-
-    stack->frame_capacity = 2 * old + 16;
-    stack->frames = g_renew(struct vt_frame, stack->frames, stack->frame_capacity);
-    stack->paces = g_renew(struct vt_pace, stack->paces, stack->frame_capacity);
-    memset(stack->paces + old, 0, (stack->frame_capacity - old) * sizeof(*stack->paces));
 }
 
 unsigned vt_frames_watchers(struct vt_engine *engine, const struct vt_routine *routine)
@@ -62,95 +62,170 @@ void vt_frames_weigh(struct vt_runner *runner)
     runner->ticks = runner->clock.rate * runner->units >> VT_UNIT_BITS;
 }
 
-/* Shows @node to profiles as the top. */
-static void focus(struct vt_runner *runner, const struct vt_node *node)
-{
-    uint32_t depth = node->context.depth;
-
-    runner->strand.context = &node->context;
-    runner->strand.frame = depth && runner->stack.frames ? &runner->stack.frames[depth - 1] : NULL;
-}
-
 static void set_top(struct vt_runner *runner, struct vt_node *node)
 {
     runner->stack.top = node;
-    focus(runner, node);
+    runner->strand.context = &node->context;
+    runner->strand.frame = NULL;
     if (runner->engine->follows_stack)
         vt_frames_weigh(runner);
 }
 
-/* The profiles that watch the frame in focus. */
-static unsigned audience(const struct vt_runner *runner)
+void vt_frames_date(struct vt_runner *runner)
 {
-    const struct vt_frame *frame = runner->strand.frame;
-    unsigned mask = runner->stack.paces[frame - runner->stack.frames].told;
+    const struct vt_stack *stack = &runner->stack;
+    const struct vt_clock *clock = &runner->clock;
 
+    for (uint32_t level = stack->paces ? stack->top->sites : 0; level--;) {
+        struct vt_pace *pace = &stack->paces[level];
+        uint64_t ticks = (pace->instruction - clock->instruction) * clock->rate;
+
+        if (pace->dated)
+            break;
+        pace->dated = true;
+        pace->start_ns = clock->now_ns + (ticks >> VT_TICK_BITS);
+        pace->start = (struct vt_cost){pace->instruction,
+                                       clock->lump_ns + ((clock->ticks + ticks) >> VT_TICK_BITS),
+                                       runner->strand.cost.wait_ns};
+    }
+}
+
+/* The top frame's entry among those that are tracked, or NULL. */
+static struct vt_tracked *tracked_top(const struct vt_stack *stack)
+{
+    struct vt_tracked *last =
+        stack->tracked_count ? &stack->tracked[stack->tracked_count - 1] : NULL;
+
+    return last && last->depth == stack->top->context.depth ? last : NULL;
+}
+
+static struct vt_tracked *track_top(struct vt_runner *runner)
+{
+    struct vt_stack *stack = &runner->stack;
+    const struct vt_pace *pace = vt_top_pace(runner);
+    size_t depth = stack->top->context.depth;
+
+    if (depth > stack->frame_capacity) {
+        stack->frames =
+            extend(stack->frames, stack->frame_capacity, 2 * depth, sizeof(*stack->frames));
+        stack->tracked = g_renew(struct vt_tracked, stack->tracked, 2 * depth);
+        stack->frame_capacity = 2 * depth;
+    }
+    vt_frames_date(runner);
+
+    struct vt_frame *frame = &stack->frames[depth - 1];
+
+    frame->context = &stack->top->context;
+    frame->id = (struct vt_call_id){runner->strand.tid, pace->instruction};
+    frame->start = pace->start;
+    frame->start_ns = pace->start_ns;
+    frame->whole = !pace->found;
+    stack->tracked[stack->tracked_count] = (struct vt_tracked){depth, stack->floor};
+    stack->floor = stack->top->sites;
+    return &stack->tracked[stack->tracked_count++];
+}
+
+static void untrack(struct vt_stack *stack)
+{
+    stack->floor = stack->tracked[--stack->tracked_count].floor_below;
+}
+
+/* Shows profiles a tracked frame as the top, and returns a bit for each that watches it. */
+static unsigned focus(struct vt_runner *runner, const struct vt_tracked *tracked)
+{
+    struct vt_frame *frame = &runner->stack.frames[tracked->depth - 1];
+    unsigned mask = tracked->told;
+
+    runner->strand.context = frame->context;
+    runner->strand.frame = frame;
     for (unsigned slot = 0; slot < VT_MAX_PROFILES; slot++)
         mask |= (frame->data[slot] != NULL) << slot;
     return mask;
 }
 
-static void tell_enter(struct vt_runner *runner, enum vt_enter how)
+void vt_frames_show(struct vt_runner *runner)
 {
-    const struct vt_context *context = runner->strand.context;
-    struct vt_pace *pace = &runner->stack.paces[context->depth - 1];
-    unsigned watchers = vt_frames_watchers(runner->engine, context->routine);
+    runner->strand.frame = NULL;
+    if (runner->engine->keeps_frames && runner->stack.top->context.depth)
+        focus(runner, tracked_top(&runner->stack) ?: track_top(runner));
+}
 
-    if (!watchers || !visible(runner, vt_node(context)))
+void vt_frames_hide(struct vt_runner *runner)
+{
+    const struct vt_tracked *tracked = tracked_top(&runner->stack);
+
+    if (tracked && !focus(runner, tracked) && !vt_info(runner->strand.context->routine)->watchers)
+        untrack(&runner->stack);
+}
+
+static void tell_enter(struct vt_runner *runner, struct vt_tracked *tracked, enum vt_enter how)
+{
+    focus(runner, tracked);
+    if (!visible(runner, vt_node(runner->strand.context)))
         return;
-    pace->told = watchers;
+    tracked->told = vt_info(runner->strand.context->routine)->watchers;
     for (VT_EACH_PROFILE(runner->engine, profile, enter))
-        if (watchers >> profile->slot & 1)
+        if (tracked->told >> profile->slot & 1)
             profile->enter(profile, &runner->strand, how);
 }
 
-static void tell_leave(struct vt_runner *runner, enum vt_leave how)
+static void tell_leave(struct vt_runner *runner, struct vt_tracked *tracked, enum vt_leave how)
 {
-    struct vt_frame *frame = runner->strand.frame;
-    unsigned mask = audience(runner);
+    unsigned mask = focus(runner, tracked);
 
-    if (!mask)
-        return;
     for (VT_EACH_PROFILE(runner->engine, profile, leave))
         if (mask >> profile->slot & 1)
             profile->leave(profile, &runner->strand, how);
     if (how != VT_LEAVE_SUSPENDED) {
-        runner->stack.paces[frame - runner->stack.frames].told = 0;
-        memset(frame->data, 0, sizeof(frame->data));
+        tracked->told = 0;
+        memset(runner->strand.frame->data, 0, sizeof(runner->strand.frame->data));
     }
 }
 
-static void tell_path(struct vt_runner *runner, const struct vt_path *path, uint64_t repeats)
+void vt_frames_lap(struct vt_runner *runner, const struct vt_lap *laps, uint32_t count)
 {
-    unsigned mask = audience(runner);
+    struct vt_engine *engine = runner->engine;
+    const struct vt_tracked *tracked = tracked_top(&runner->stack);
 
-    for (VT_EACH_PROFILE(runner->engine, profile, path))
-        if (mask >> profile->slot & 1)
-            profile->path(profile, &runner->strand, path, repeats);
+    if (!runner->units)
+        return;
+    for (const struct vt_lap *lap = laps; lap < laps + count; lap++) {
+        unsigned mask = tracked ? focus(runner, tracked) : 0;
+
+        lap->path->count += lap->repeats * runner->units;
+        for (VT_EACH_PROFILE(engine, profile, path))
+            if (mask >> profile->slot & 1)
+                profile->path(profile, &runner->strand, lap->path, lap->repeats);
+    }
+    if (engine->keeps_loops)
+        vt_loops_count(&engine->paths, &vt_top_pace(runner)->counters, laps, count, runner->units);
+    if (tracked)
+        vt_frames_hide(runner);
 }
 
-void vt_frames_turn(struct vt_runner *runner, struct vt_turn *turn)
+/* The top frame runs no more of its own code. */
+static void end_path(struct vt_runner *runner, enum vt_path_end end)
 {
     struct vt_engine *engine = runner->engine;
     struct vt_pace *pace = vt_top_pace(runner);
+    struct vt_lap lap = {vt_paths_end(&engine->paths, pace->trail, end), 1};
 
-    pace->trail = turn->next;
-    turn->hits += runner->units;
-    if (engine->keeps_loops && turn->lap_count && runner->units)
-        vt_loops_count(&engine->paths, &pace->counters, turn, runner->units);
-    if (engine->tells_paths && audience(runner) && runner->units)
-        for (uint32_t i = 0; i < turn->lap_count; i++)
-            tell_path(runner, turn->laps[i].path, turn->laps[i].repeats);
+    if (lap.path)
+        vt_frames_lap(runner, &lap, 1);
+    if (pace->counters.count)
+        vt_loops_close(&engine->paths, &pace->counters);
+    pace->trail = engine->paths.fresh;
+    pace->found = true;
 }
 
-static void note_chosen_call(struct vt_runner *runner, const struct vt_frame *frame)
+static void note_chosen_call(struct vt_runner *runner, const struct vt_node *node)
 {
     struct vt_engine *engine = runner->engine;
 
-    if (frame->id.tid == engine->options.call.tid && !engine->call_found &&
-        frame->id.instruction == engine->options.call.instruction) {
+    if (runner->strand.tid == engine->options.call.tid && !engine->call_found &&
+        runner->strand.cost.instructions == engine->options.call.instruction) {
         engine->call_found = true;
-        engine->call_depth = frame->context->depth;
+        engine->call_depth = node->context.depth;
         /* Cells that leave this frame must no longer be taken. */
         vt_cells_flush(engine);
     }
@@ -159,48 +234,37 @@ static void note_chosen_call(struct vt_runner *runner, const struct vt_frame *fr
 void vt_frames_push(struct vt_runner *runner, struct vt_node *node, enum vt_enter how)
 {
     struct vt_engine *engine = runner->engine;
-    struct vt_stack *stack = &runner->stack;
-    const struct vt_strand *strand = &runner->strand;
-    uint32_t index = node->context.depth - 1;
 
     if (!engine->keeps_frames) {
         set_top(runner, node);
         return;
     }
-    if (index == stack->frame_capacity)
-        grow(stack);
-    stack->frames[index] = (struct vt_frame){
-        .context = &node->context,
-        .id = {strand->tid, strand->cost.instructions},
-        .start = strand->cost,
-        .start_ns = strand->now_ns,
-        .whole = how == VT_ENTER_CALL,
-    };
-    stack->paces[index].trail =
-        engine->paths.empty[how == VT_ENTER_CALL ? VT_PATH_FROM_ENTRY : VT_PATH_FROM_MIDDLE];
+    if (node->sites >= runner->stack.capacity)
+        vt_stack_reserve(runner, 0);
+    if (node->context.link == VT_LINK_TAIL && engine->keeps_paths)
+        end_path(runner, VT_PATH_TO_RETURN);
     if (engine->options.call.tid && how == VT_ENTER_CALL)
-        note_chosen_call(runner, &stack->frames[index]);
+        note_chosen_call(runner, node);
     set_top(runner, node);
-    tell_enter(runner, how);
+    vt_pace_start(vt_top_pace(runner), engine->paths.fresh, runner->strand.cost.instructions);
+    vt_top_pace(runner)->found = how != VT_ENTER_CALL;
+    if (vt_frames_watchers(engine, node->context.routine))
+        tell_enter(runner, track_top(runner), how);
 }
 
 static void end_frame(struct vt_runner *runner, enum vt_leave how)
 {
     struct vt_engine *engine = runner->engine;
-    struct vt_pace *pace = vt_top_pace(runner);
 
-    if (engine->keeps_paths && runner->units) {
-        struct vt_path *path = vt_paths_end(
-            &engine->paths, pace->trail, how == VT_LEAVE_RETURN ? VT_PATH_TO_RETURN : VT_PATH_CUT);
+    if (engine->keeps_paths)
+        end_path(runner, how == VT_LEAVE_RETURN ? VT_PATH_TO_RETURN : VT_PATH_CUT);
 
-        if (path)
-            path->count += runner->units;
-        if (path && engine->tells_paths)
-            tell_path(runner, path, 1);
+    struct vt_tracked *tracked = tracked_top(&runner->stack);
+
+    if (tracked) {
+        tell_leave(runner, tracked, how);
+        untrack(&runner->stack);
     }
-    if (pace->counters.count)
-        vt_loops_close(&engine->paths, &pace->counters);
-    tell_leave(runner, how);
     if (runner->stack.top->context.depth == engine->call_depth) {
         engine->call_depth = 0;
         engine->stopped = true;
@@ -219,32 +283,25 @@ void vt_frames_pop_to(struct vt_runner *runner, struct vt_node *kept, enum vt_le
 
 void vt_frames_find(struct vt_runner *runner, struct vt_node *node)
 {
-    g_autofree struct vt_node **chain = g_new(struct vt_node *, node->context.depth);
-    uint32_t depth = node->context.depth;
+    g_autofree struct vt_node **chain = vt_node_chain(node);
 
-    for (; node->context.depth; node = vt_parent(node))
-        chain[node->context.depth - 1] = node;
-    for (uint32_t i = 0; i < depth; i++)
+    for (uint32_t i = 0; i < node->context.depth; i++)
         vt_frames_push(runner, chain[i], VT_ENTER_FOUND);
 }
 
 static void tell_all_leave(struct vt_runner *runner, enum vt_leave how)
 {
-    for (const struct vt_node *node = runner->stack.top; node->context.depth;
-         node = vt_parent(node)) {
-        focus(runner, node);
-        tell_leave(runner, how);
-    }
-    focus(runner, runner->stack.top);
+    for (uint32_t i = runner->stack.tracked_count; i--;)
+        tell_leave(runner, &runner->stack.tracked[i], how);
+    set_top(runner, runner->stack.top);
 }
 
 static void tell_all_enter(struct vt_runner *runner, enum vt_enter how)
 {
-    for (uint32_t i = 0; i < runner->stack.top->context.depth; i++) {
-        focus(runner, vt_node(runner->stack.frames[i].context));
-        tell_enter(runner,
-                   how == VT_ENTER_RESUMED && !runner->stack.paces[i].told ? VT_ENTER_FOUND : how);
-    }
+    for (uint32_t i = 0; i < runner->stack.tracked_count; i++)
+        tell_enter(runner, &runner->stack.tracked[i],
+                   runner->stack.tracked[i].told ? how : VT_ENTER_FOUND);
+    set_top(runner, runner->stack.top);
 }
 
 /* The time that a stack spent switched out is no part of its calls. */
@@ -256,8 +313,10 @@ static void skip_absence(struct vt_runner *runner)
                              now->ns - stack->parked_at.ns,
                              now->wait_ns - stack->parked_at.wait_ns};
 
-    for (uint32_t i = 0; i < stack->top->context.depth; i++)
-        vt_cost_add(&stack->frames[i].start, absent);
+    for (uint32_t i = 0; stack->paces && i < stack->top->sites; i++)
+        vt_cost_add(&stack->paces[i].start, absent);
+    for (uint32_t i = 0; i < stack->tracked_count; i++)
+        vt_cost_add(&stack->frames[stack->tracked[i].depth - 1].start, absent);
 }
 
 static void exchange(struct vt_runner *runner, struct vt_stack *other)
@@ -265,6 +324,7 @@ static void exchange(struct vt_runner *runner, struct vt_stack *other)
     struct vt_engine *engine = runner->engine;
     struct vt_stack old = runner->stack;
 
+    vt_frames_date(runner);
     old.parked_at = runner->strand.cost;
     old.call_depth = engine->call_depth;
     runner->stack = *other;
@@ -272,26 +332,22 @@ static void exchange(struct vt_runner *runner, struct vt_stack *other)
     engine->call_depth = runner->stack.call_depth;
     vt_stack_reserve(runner, 0);
     set_top(runner, runner->stack.top);
-    if (engine->keeps_frames)
-        skip_absence(runner);
+    skip_absence(runner);
     if (engine->call_depth)
         vt_cells_flush(engine);
 }
 
 void vt_frames_switch(struct vt_runner *runner, struct vt_stack *other)
 {
-    if (runner->engine->keeps_frames)
-        tell_all_leave(runner, VT_LEAVE_SUSPENDED);
+    tell_all_leave(runner, VT_LEAVE_SUSPENDED);
     exchange(runner, other);
-    if (runner->engine->keeps_frames)
-        tell_all_enter(runner, VT_ENTER_RESUMED);
+    tell_all_enter(runner, VT_ENTER_RESUMED);
 }
 
 void vt_frames_abandon(struct vt_runner *runner, struct vt_stack *parked)
 {
     exchange(runner, parked);
-    if (runner->engine->keeps_frames)
-        tell_all_enter(runner, VT_ENTER_RESUMED);
+    tell_all_enter(runner, VT_ENTER_RESUMED);
     vt_frames_pop_to(runner, runner->engine->tree.root, VT_LEAVE_CUT);
     exchange(runner, parked);
     vt_stack_clear(parked);
@@ -301,10 +357,10 @@ void vt_frames_open(struct vt_runner *runner, bool open)
 {
     if (open == runner->open)
         return;
-    if (!open && runner->engine->keeps_frames)
+    if (!open)
         tell_all_leave(runner, VT_LEAVE_CUT);
     runner->open = open;
     vt_frames_weigh(runner);
-    if (open && runner->engine->keeps_frames)
+    if (open)
         tell_all_enter(runner, VT_ENTER_FOUND);
 }

@@ -49,10 +49,10 @@ static struct vt_counter *counter_of(struct vt_counters *counters, const struct 
     return &counters->items[counters->count++];
 }
 
-void vt_loops_count(struct vt_paths *paths, struct vt_counters *counters,
-                    const struct vt_turn *turn, uint64_t units)
+void vt_loops_count(struct vt_paths *paths, struct vt_counters *counters, const struct vt_lap *laps,
+                    uint32_t count, uint64_t units)
 {
-    for (const struct vt_lap *lap = turn->laps; lap < turn->laps + turn->lap_count; lap++) {
+    for (const struct vt_lap *lap = laps; lap < laps + count; lap++) {
         if (!lap->path->loop)
             continue;
 

@@ -21,8 +21,8 @@ struct vt_counters {
     uint32_t capacity;
 };
 
-void vt_loops_count(struct vt_paths *paths, struct vt_counters *counters,
-                    const struct vt_turn *turn, uint64_t units);
+void vt_loops_count(struct vt_paths *paths, struct vt_counters *counters, const struct vt_lap *laps,
+                    uint32_t count, uint64_t units);
 void vt_loops_close(struct vt_paths *paths, struct vt_counters *counters);
 
 /* After the paths are settled: leaves in @paths->loops those that ran, with their results. */

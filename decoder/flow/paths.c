@@ -6,19 +6,18 @@
 struct vt_trail {
     /* What makes it distinct. */
     const struct vt_trail *before; /* its earlier ranges, or one of the empty trails */
-    struct vt_range range;
-    const struct vt_routine *routine;
+    uint64_t start;                /* of its last range, */
+    uint64_t end;
+    const struct vt_file *file;
 
-    uint64_t last;   /* the offset of its last instruction, */
-    uint64_t target; /* and where that may branch to */
+    const struct vt_block *block; /* which ends in this block */
     uint32_t instructions;
-    uint8_t kind;
-    uint8_t start;
+    uint8_t past; /* after so many of its instructions */
+    uint8_t kind; /* enum vt_path_start */
     struct vt_path *returned;
-    struct vt_path *cut;
 };
 
-#define TRAIL_KEY_WORDS (offsetof(struct vt_trail, last) / 8)
+#define TRAIL_KEY_WORDS (offsetof(struct vt_trail, block) / 8)
 
 void vt_paths_init(struct vt_paths *paths, struct vt_scout *scout)
 {
@@ -30,7 +29,8 @@ void vt_paths_init(struct vt_paths *paths, struct vt_scout *scout)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(paths->empty); i++)
         paths->empty[i] =
-            vt_arena_copy(&paths->arena, &(struct vt_trail){.start = i}, sizeof(struct vt_trail));
+            vt_arena_copy(&paths->arena, &(struct vt_trail){.kind = i}, sizeof(struct vt_trail));
+    paths->fresh = vt_arena_alloc(&paths->arena, sizeof(struct vt_trail));
 }
 
 void vt_paths_clear(struct vt_paths *paths)
@@ -69,9 +69,11 @@ static struct vt_path *make_path(struct vt_paths *paths, const struct vt_trail *
 
     struct vt_range *ranges = vt_arena_alloc(&paths->arena, count * sizeof(*ranges));
 
-    *path = (struct vt_path){trail->routine, ranges, count, trail->instructions, trail->start, end};
+    *path = (struct vt_path){trail->block->routine, ranges,      count,
+                             trail->instructions,   trail->kind, end};
     for (; trail->before; trail = trail->before)
-        ranges[--count] = trail->range;
+        ranges[--count] = (struct vt_range){trail->file, trail->start, trail->end,
+                                            vt_block_info(trail->block)->isa};
     g_ptr_array_add(paths->paths, path);
     return path;
 }
@@ -79,24 +81,26 @@ static struct vt_path *make_path(struct vt_paths *paths, const struct vt_trail *
 struct vt_path *vt_paths_end(struct vt_paths *paths, const struct vt_trail *trail,
                              enum vt_path_end end)
 {
-    struct vt_trail *own = (struct vt_trail *)trail;
-    struct vt_path **path = end == VT_PATH_CUT ? &own->cut : &own->returned;
-
-    if (!*path && trail->before)
-        *path = make_path(paths, trail, end);
-    return *path;
+    if (!trail->before)
+        return NULL;
+    if (end == VT_PATH_CUT)
+        return vt_table_get(&paths->turns, trail, 0)
+                   ?: vt_table_put(&paths->turns, trail, 0, make_path(paths, trail, end));
+    if (!trail->returned)
+        ((struct vt_trail *)trail)->returned = make_path(paths, trail, end);
+    return trail->returned;
 }
 
 static struct vt_path *end_at_header(struct vt_paths *paths, const struct vt_trail *trail,
                                      const struct vt_file *file, uint64_t header)
 {
-    struct vt_loop *loop = vt_table_get(&paths->loops_by_header, trail->routine, header);
+    struct vt_loop *loop = vt_table_get(&paths->loops_by_header, trail->block->routine, header);
 
     if (!loop) {
-        loop = vt_arena_copy(&paths->arena, &(struct vt_loop){trail->routine, file, header},
+        loop = vt_arena_copy(&paths->arena, &(struct vt_loop){trail->block->routine, file, header},
                              sizeof(*loop));
         g_ptr_array_add(paths->loops,
-                        vt_table_put(&paths->loops_by_header, trail->routine, header, loop));
+                        vt_table_put(&paths->loops_by_header, trail->block->routine, header, loop));
     }
 
     struct vt_path *path = vt_table_get(&paths->turns, trail, loop);
@@ -110,123 +114,139 @@ static struct vt_path *end_at_header(struct vt_paths *paths, const struct vt_tra
     return path;
 }
 
-static void add_lap(struct vt_paths *paths, guint first, struct vt_lap lap)
+static void add_lap(struct vt_paths *paths, struct vt_path *path)
 {
     GArray *laps = paths->laps;
 
-    if (laps->len > first && g_array_index(laps, struct vt_lap, laps->len - 1).path == lap.path)
-        g_array_index(laps, struct vt_lap, laps->len - 1).repeats += lap.repeats;
+    if (laps->len && g_array_index(laps, struct vt_lap, laps->len - 1).path == path)
+        g_array_index(laps, struct vt_lap, laps->len - 1).repeats++;
     else
-        g_array_append_val(laps, lap);
+        g_array_append_vals(laps, &(struct vt_lap){path, 1}, 1);
 }
 
-/* The turn of the laps from number @first on, which it takes off their stack. */
-static struct vt_turn *make_turn(struct vt_paths *paths, guint first, const struct vt_trail *next)
+/* While blocks are added, a trail is a copy. It is interned only when its last range is done. */
+static const struct vt_trail *intern(struct vt_paths *paths, const struct vt_trail *open)
 {
-    guint count = paths->laps->len - first;
-    struct vt_turn *turn =
-        vt_arena_alloc(&paths->arena, sizeof(*turn) + count * sizeof(*turn->laps));
-
-    *turn = (struct vt_turn){next, 0, paths->newest_turn, count};
-    if (count) {
-        memcpy(turn->laps, &g_array_index(paths->laps, struct vt_lap, first),
-               count * sizeof(*turn->laps));
-        g_array_set_size(paths->laps, first);
-        paths->newest_turn = turn;
-    }
-    return turn;
-}
-
-static bool may_follow(const struct vt_trail *trail, uint64_t offset)
-{
-    switch (trail->kind) {
-    case VT_INSN_INDIRECT_JUMP:
-        return true;
-    case VT_INSN_JUMP:
-        return offset == trail->target;
-    case VT_INSN_BRANCH:
-        return offset == trail->target || offset == trail->range.end;
-    default:
-        return offset == trail->range.end;
-    }
-}
-
-/* Control comes to @offset in @block. Returns the trail that goes on from there. */
-static const struct vt_trail *arrive(struct vt_paths *paths, const struct vt_trail *trail,
-                                     const struct vt_block *block, uint64_t offset, guint first_lap)
-{
-    if (trail->before && may_follow(trail, offset)) {
-        if (!vt_graph_add(vt_info(block->routine)->graph, trail->last, trail->kind, offset))
-            return trail;
-        add_lap(paths, first_lap,
-                (struct vt_lap){end_at_header(paths, trail, block->file, offset), 1});
-        return paths->empty[VT_PATH_FROM_HEADER];
-    }
-    if (trail->before)
-        add_lap(paths, first_lap, (struct vt_lap){vt_paths_end(paths, trail, VT_PATH_CUT), 1});
-    else if (trail->start != VT_PATH_FROM_MIDDLE || offset == block->routine->entry)
-        return paths->empty[VT_PATH_FROM_ENTRY];
-    vt_route_from_entry(paths->scout, block, offset);
-    return paths->empty[VT_PATH_FROM_MIDDLE];
-}
-
-/* Adds instructions @first to before @past of @block, which lie in @range. */
-static const struct vt_trail *append(struct vt_paths *paths, const struct vt_trail *trail,
-                                     const struct vt_block *block, unsigned first, unsigned past,
-                                     struct vt_range range)
-{
-    struct vt_trail key = {trail, range, block->routine};
     bool made;
-
-    if (trail->before && trail->range.file == range.file && trail->range.end == range.start) {
-        key.before = trail->before;
-        key.range.start = trail->range.start;
-    }
-
-    struct vt_trail *longer =
-        vt_intern(&paths->trails, &paths->arena, &key, TRAIL_KEY_WORDS, sizeof(key), &made);
+    struct vt_trail *trail =
+        vt_intern(&paths->trails, &paths->arena, open, TRAIL_KEY_WORDS, sizeof(*open), &made);
 
     if (made) {
-        longer->last = range.end - block->sizes[past - 1];
-        longer->target = block->target;
-        longer->instructions = trail->instructions + past - first;
-        longer->kind = past == block->instructions ? block->kind : VT_INSN_PLAIN;
-        longer->start = trail->start;
+        *trail = *open;
+        trail->returned = NULL;
     }
-    return longer;
+    return trail;
 }
 
-struct vt_turn *vt_paths_extend(struct vt_paths *paths, const struct vt_trail *trail,
-                                const struct vt_block *block, unsigned first, unsigned count)
+enum edge {
+    UNKNOWN,
+    FORWARD,
+    BACK
+};
+
+/* What kind of edge leads from the end of @open to @offset; UNKNOWN if none can. */
+static enum edge classify(const struct vt_trail *open, uint64_t offset)
 {
-    /* No pointer has these bits, so legs and loops can share the table. */
-    uint64_t key = (uintptr_t)block | (uint64_t)first << 48 | (uint64_t)count << 56;
-    struct vt_turn *turn = vt_table_get(&paths->turns, trail, key);
+    const struct vt_block *block = open->block;
+    bool whole = open->past == block->instructions;
+    enum vt_insn_kind kind = whole ? block->kind : VT_INSN_PLAIN;
+    bool taken = (kind == VT_INSN_JUMP || kind == VT_INSN_BRANCH) && offset == block->target;
+    uint8_t unshared = UNKNOWN;
+    uint8_t *edge =
+        whole && kind != VT_INSN_INDIRECT_JUMP ? &vt_block_info(block)->leaves[taken] : &unshared;
 
-    if (turn)
-        return turn;
+    if (!taken && kind != VT_INSN_INDIRECT_JUMP && (offset != open->end || kind == VT_INSN_JUMP))
+        return UNKNOWN;
+    if (*edge == UNKNOWN)
+        *edge = vt_graph_add(vt_info(block->routine)->graph,
+                             open->end - block->sizes[open->past - 1], kind, offset)
+                    ? BACK
+                    : FORWARD;
+    return *edge;
+}
 
-    struct vt_routine_info *routine = vt_info(block->routine);
-    struct vt_block_info *info = vt_block_info(block);
-    struct vt_range range = {block->file, 0, vt_block_offset(block, first), info->isa};
-    const struct vt_trail *next = trail;
-    guint first_lap = paths->laps->len;
+/* Control comes to @offset in @block. Afterwards the last range of @open ends just before it. */
+static void arrive(struct vt_paths *paths, struct vt_trail *open, const struct vt_block *block,
+                   uint64_t offset)
+{
+    const struct vt_routine *routine = block->routine;
+    enum edge edge = open->before ? classify(open, offset) : UNKNOWN;
+    const struct vt_trail *before;
 
-    if (!routine->graph)
-        routine->graph = vt_graph_new();
-    for (unsigned from = first, past = first; from < first + count; from = past) {
-        range.start = range.end;
-        next = arrive(paths, next, block, range.start, first_lap);
-        do {
-            range.end += block->sizes[past++];
-        } while (
-            past < first + count &&
-            (info->straight || !vt_graph_add(routine->graph, range.end - block->sizes[past - 1],
-                                             VT_INSN_PLAIN, range.end)));
-        next = append(paths, next, block, from, past, range);
-        info->straight |= past - from == block->instructions;
+    if (edge == FORWARD && open->end == offset && open->file == block->file)
+        return;
+    if (edge == FORWARD) {
+        before = intern(paths, open);
+    } else if (edge == BACK) {
+        add_lap(paths, end_at_header(paths, intern(paths, open), block->file, offset));
+        before = paths->empty[VT_PATH_FROM_HEADER];
+    } else {
+        bool entered = !open->before && (offset == routine->entry || vt_info(routine)->shapeless);
+
+        if (open->before)
+            add_lap(paths, vt_paths_end(paths, intern(paths, open), VT_PATH_CUT));
+        if (!vt_info(routine)->graph)
+            vt_info(routine)->graph = vt_graph_new();
+        if (!entered)
+            vt_route_from_entry(paths->scout, block, offset);
+        before = paths->empty[entered ? VT_PATH_FROM_ENTRY : VT_PATH_FROM_MIDDLE];
     }
-    return vt_table_put(&paths->turns, trail, key, make_turn(paths, first_lap, next));
+    *open = (struct vt_trail){before,
+                              offset,
+                              offset,
+                              block->file,
+                              .instructions = before->instructions,
+                              .kind = before->kind};
+}
+
+static void add_block(struct vt_paths *paths, struct vt_trail *open, const struct vt_block *block,
+                      unsigned first, unsigned past)
+{
+    struct vt_block_info *info = vt_block_info(block);
+    uint64_t offset = vt_block_offset(block, first);
+    bool whole = past - first == block->instructions;
+    bool straight = whole;
+
+    for (unsigned from = first, to; from < past; from = to) {
+        arrive(paths, open, block, offset);
+        straight &= from == first || open->start != offset;
+        to = info->straight ? past : from + 1;
+        offset = info->straight && whole ? offset + block->size : vt_block_offset(block, to);
+        open->end = offset;
+        open->block = block;
+        open->past = to;
+        open->instructions += to - from;
+    }
+    info->straight |= straight;
+}
+
+const struct vt_trail *vt_paths_extend(struct vt_paths *paths, const struct vt_trail *trail,
+                                       const struct vt_block *block, unsigned first, unsigned past)
+{
+    struct vt_trail open = *trail;
+
+    g_array_set_size(paths->laps, 0);
+    add_block(paths, &open, block, first, past);
+    return intern(paths, &open);
+}
+
+struct vt_turn *vt_paths_learn(struct vt_paths *paths, const struct vt_trail *trail,
+                               const struct vt_leg *leg)
+{
+    struct vt_trail open = *trail;
+    GArray *laps = g_array_set_size(paths->laps, 0);
+
+    for (size_t i = 0; i < leg->count; i++)
+        add_block(paths, &open, leg->blocks[i], 0, leg->blocks[i]->instructions);
+
+    struct vt_turn *turn =
+        vt_arena_alloc(&paths->arena, sizeof(*turn) + laps->len * sizeof(*turn->laps));
+
+    *turn =
+        (struct vt_turn){intern(paths, &open), .older = paths->newest_turn, .lap_count = laps->len};
+    for (guint i = 0; i < laps->len; i++)
+        turn->laps[i] = g_array_index(laps, struct vt_lap, i);
+    return paths->newest_turn = vt_table_put(&paths->turns, trail, leg, turn);
 }
 
 struct vt_leg *vt_paths_leg(struct vt_paths *paths, const struct vt_block *const *blocks,
@@ -241,29 +261,6 @@ struct vt_leg *vt_paths_leg(struct vt_paths *paths, const struct vt_block *const
     leg->blocks = copy;
     leg->count = count;
     return leg;
-}
-
-struct vt_turn *vt_paths_follow(struct vt_paths *paths, const struct vt_trail *trail,
-                                struct vt_leg *leg)
-{
-    struct vt_turn *turn = vt_table_get(&paths->turns, trail, leg);
-
-    if (!turn) {
-        const struct vt_trail *next = trail;
-        guint first_lap = paths->laps->len;
-
-        for (size_t i = 0; i < leg->count; i++) {
-            const struct vt_turn *part =
-                vt_paths_extend(paths, next, leg->blocks[i], 0, leg->blocks[i]->instructions);
-
-            for (uint32_t lap = 0; lap < part->lap_count; lap++)
-                add_lap(paths, first_lap, part->laps[lap]);
-            next = part->next;
-        }
-        turn = vt_table_put(&paths->turns, trail, leg, make_turn(paths, first_lap, next));
-    }
-    leg->last_trail = trail;
-    return leg->last_turn = turn;
 }
 
 static int compare_ranges(const struct vt_range *a, const struct vt_range *b)
@@ -291,9 +288,12 @@ void vt_paths_settle(struct vt_paths *paths)
 {
     guint kept = 0;
 
-    for (const struct vt_turn *turn = paths->newest_turn; turn; turn = turn->older)
+    for (const struct vt_turn *turn = paths->newest_turn; turn; turn = turn->older) {
         for (uint32_t i = 0; i < turn->lap_count; i++)
-            turn->laps[i].path->count += turn->hits * turn->laps[i].repeats;
+            turn->laps[i].path->count += (turn->hits[0] + turn->hits[1]) * turn->laps[i].repeats;
+        if (turn->hits[1])
+            vt_paths_end(paths, turn->next, VT_PATH_TO_RETURN)->count += turn->hits[1];
+    }
     for (guint i = 0; i < paths->paths->len; i++) {
         struct vt_path *path = paths->paths->pdata[i];
 

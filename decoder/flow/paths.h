@@ -18,7 +18,7 @@ struct vt_lap {
 
 struct vt_turn {
     const struct vt_trail *next;
-    uint64_t hits;
+    uint64_t hits[2]; /* as the frame goes on, and as it returns */
     struct vt_turn *older;
     uint32_t lap_count;
     struct vt_lap laps[];
@@ -26,8 +26,7 @@ struct vt_turn {
 
 /* Blocks that one frame runs in a row, its calls aside. */
 struct vt_leg {
-    const struct vt_trail *last_trail; /* where it was taken last, and with what result */
-    struct vt_turn *last_turn;
+
     const struct vt_block *const *blocks;
     size_t count;
 };
@@ -41,10 +40,11 @@ struct vt_paths {
     struct vt_table loops_by_header;
     struct vt_table trips; /* a count for each loop and number of back edges */
     struct vt_turn *newest_turn;
+    const struct vt_trail *fresh; /* of a frame that has run nothing yet */
     const struct vt_trail *empty[VT_PATH_FROM_MIDDLE + 1];
     GPtrArray *paths;
     GPtrArray *loops;
-    GArray *laps;
+    GArray *laps; /* what the last extension finished */
 };
 
 void vt_paths_init(struct vt_paths *paths, struct vt_scout *scout);
@@ -53,11 +53,18 @@ void vt_paths_clear(struct vt_paths *paths);
 struct vt_leg *vt_paths_leg(struct vt_paths *paths, const struct vt_block *const *blocks,
                             size_t count);
 
-/* The turn for @count instructions of @block from number @first, or for a whole @leg. */
-struct vt_turn *vt_paths_extend(struct vt_paths *paths, const struct vt_trail *trail,
-                                const struct vt_block *block, unsigned first, unsigned count);
-struct vt_turn *vt_paths_follow(struct vt_paths *paths, const struct vt_trail *trail,
-                                struct vt_leg *leg);
+/* @trail with instructions @first to before @past of @block. */
+const struct vt_trail *vt_paths_extend(struct vt_paths *paths, const struct vt_trail *trail,
+                                       const struct vt_block *block, unsigned first, unsigned past);
+
+struct vt_turn *vt_paths_learn(struct vt_paths *paths, const struct vt_trail *trail,
+                               const struct vt_leg *leg);
+
+static inline struct vt_turn *vt_paths_follow(struct vt_paths *paths, const struct vt_trail *trail,
+                                              const struct vt_leg *leg)
+{
+    return vt_table_get(&paths->turns, trail, leg) ?: vt_paths_learn(paths, trail, leg);
+}
 
 /* The path that @trail is if it ends here, or NULL if it is empty. */
 struct vt_path *vt_paths_end(struct vt_paths *paths, const struct vt_trail *trail,

@@ -2,23 +2,15 @@
 
 #include "decoder/flow/frames.h"
 
-/* The top frame runs @leg, and then the stack makes @move. Either may be NULL. */
-struct item {
-    struct vt_leg *leg;
-    const struct vt_move *move;
-    struct vt_node *from; /* the last context that it was taken in, and what changed */
-    struct vt_node *kept;
-    struct vt_node *next;
-    unsigned position;
+/* What the hot loop does not need of a plan. */
+struct vt_plan_rest {
+    const struct vt_move **moves; /* of each item, or NULL */
+    unsigned inner_count;
+    struct vt_turn *inner[]; /* the whole of each frame that it leaves out */
 };
 
-struct vt_plan {
-    uint64_t units;
-    struct vt_leg **inner; /* the whole of each frame that it leaves out */
-    uint16_t inner_count;
-    uint16_t count;
-    struct item items[];
-};
+/* In the place of a plan that is yet to be made. */
+#define MET ((struct vt_plan *)1)
 
 struct planner {
     struct vt_engine *engine;
@@ -26,11 +18,20 @@ struct planner {
     const struct vt_move *moves[VT_STEP_MAX_BLOCKS]; /* after each block, or NULL */
     uint8_t
         returns[VT_STEP_MAX_BLOCKS]; /* for a call that needs no frame, the block that ends it */
-    struct item items[VT_STEP_MAX_BLOCKS];
-    struct vt_leg *inner[VT_STEP_MAX_BLOCKS];
+    struct vt_item items[VT_STEP_MAX_BLOCKS];
+    const struct vt_move *item_moves[VT_STEP_MAX_BLOCKS];
+    struct vt_turn *inner[VT_STEP_MAX_BLOCKS];
     unsigned count;
     unsigned inner_count;
 };
+
+/* A jump into the body of another routine may go back to a frame, which only the context tells. */
+static bool needs_frame(struct vt_engine *engine, const struct vt_move *move)
+{
+    return move->kind != VT_MOVE_RETURN &&
+           (vt_frames_watchers(engine, move->to) ||
+            (move->kind != VT_MOVE_CALL && !(move->flags & VT_MOVE_TO_ENTRY)));
+}
 
 static void find_inner_calls(struct planner *planner)
 {
@@ -51,12 +52,23 @@ static void find_inner_calls(struct planner *planner)
             calls[depth++] = i;
         else if (move->kind == VT_MOVE_RETURN && depth)
             planner->returns[calls[--depth]] = i;
-        if (move->kind != VT_MOVE_RETURN &&
-            (vt_frames_watchers(planner->engine, move->to) ||
-             (move->kind != VT_MOVE_CALL && !(move->flags & VT_MOVE_TO_ENTRY))))
+        if (needs_frame(planner->engine, move))
             depth = 0;
         move++;
     }
+}
+
+static void add_item(struct planner *planner, const struct vt_leg *leg, const struct vt_move *move)
+{
+    struct vt_item item = {.leg = leg, .position = move ? move->position : 0, .started = 1};
+
+    if (move) {
+        item.climb = (move->kind == VT_MOVE_CALL) - (move->kind == VT_MOVE_RETURN);
+        item.ends = move->kind != VT_MOVE_CALL;
+        item.started = !item.ends;
+    }
+    planner->item_moves[planner->count] = move;
+    planner->items[planner->count++] = item;
 }
 
 /* Plans blocks @first to @last, which are an @inner call or else the whole step. */
@@ -82,10 +94,10 @@ static void gather(struct planner *planner, unsigned first, unsigned last, bool 
             engine->keeps_paths ? vt_paths_leg(&engine->paths, blocks, count) : NULL;
 
         if (inner && leg)
-            planner->inner[planner->inner_count++] = leg;
+            planner->inner[planner->inner_count++] =
+                vt_paths_follow(&engine->paths, engine->paths.fresh, leg);
         else if (!inner && (leg || move))
-            planner->items[planner->count++] =
-                (struct item){leg, move, .position = move ? move->position : 0};
+            add_item(planner, leg, move);
         count = 0;
     }
 }
@@ -100,86 +112,104 @@ static struct vt_plan *make_plan(struct vt_engine *engine, const struct vt_step 
     find_inner_calls(&planner);
     gather(&planner, 0, step->block_count - 1, false);
 
-    size_t size = planner.count * sizeof(struct item);
-    struct vt_plan *plan = vt_arena_alloc(&engine->arena, sizeof(*plan) + size);
+    struct vt_plan *plan =
+        vt_arena_alloc(&engine->arena, sizeof(*plan) + planner.count * sizeof(*plan->items));
+    struct vt_plan_rest *rest = vt_arena_alloc(
+        &engine->cold_arena, sizeof(*rest) + planner.inner_count * sizeof(*rest->inner));
+    int level = 0;
 
-    memcpy(plan->items, planner.items, size);
+    for (unsigned i = 0; i < planner.count; level += planner.items[i++].climb) {
+        const struct vt_move *move = planner.item_moves[i];
+
+        plan->items[i] = planner.items[i];
+        plan->reach = MAX(plan->reach, 1 - level);
+        plan->watched |= move && needs_frame(engine, move);
+    }
     plan->count = planner.count;
-    plan->inner_count = planner.inner_count;
-    plan->inner =
-        vt_arena_copy(&engine->arena, planner.inner, planner.inner_count * sizeof(*plan->inner));
+    plan->rest = rest;
+    rest->moves = vt_arena_copy(&engine->cold_arena, planner.item_moves,
+                                planner.count * sizeof(*rest->moves));
+    rest->inner_count = planner.inner_count;
+    memcpy(rest->inner, planner.inner, planner.inner_count * sizeof(*rest->inner));
     return plan;
+}
+
+/* Whether @step enters a routine that it has been in already. */
+static bool revisits(const struct vt_step *step)
+{
+    for (const struct vt_move *move = step->moves; move < step->moves + step->move_count; move++) {
+        if (move->kind == VT_MOVE_RETURN)
+            continue;
+        if (move->to == step->blocks[0]->routine)
+            return true;
+        for (const struct vt_move *earlier = step->moves; earlier < move; earlier++)
+            if (earlier->to == move->to)
+                return true;
+    }
+    return false;
 }
 
 bool vt_plan_ready(struct vt_engine *engine, const struct vt_step *step)
 {
-    struct vt_step_state *state = &engine->steps[step->id];
+    struct vt_plan **plan = &engine->plans[step->id];
 
-    if (!state->plan && (state->met || !engine->keeps_paths))
-        state->plan = make_plan(engine, step);
-    state->met = true;
-    return state->plan;
+    /* A graph must get its edges in the order in which they ran, and a plan takes legs out of
+     * order. */
+    if (!*plan && engine->keeps_paths && revisits(step)) {
+        *plan = MET;
+        return false;
+    }
+    if (!*plan || *plan == MET)
+        *plan = make_plan(engine, step);
+    return true;
 }
 
-void vt_plan_take(struct vt_runner *runner, struct vt_plan *plan, uint64_t instructions)
+void vt_plan_take_tracked(struct vt_runner *runner, struct vt_node *top, struct vt_plan *plan,
+                          uint64_t instructions)
 {
     struct vt_engine *engine = runner->engine;
+    struct vt_change change;
 
-    plan->units += runner->units;
-    for (struct item *item = plan->items; item < plan->items + plan->count; item++) {
+    runner->stack.top = top;
+    for (unsigned i = 0; i < plan->count; i++) {
+        struct vt_item *item = &plan->items[i];
+        const struct vt_move *move = plan->rest->moves[i];
+        struct vt_pace *pace = vt_top_pace(runner);
+
         if (item->leg) {
-            const struct vt_trail *trail = vt_top_pace(runner)->trail;
-
-            vt_frames_turn(runner, item->leg->last_trail == trail
-                                       ? item->leg->last_turn
-                                       : vt_paths_follow(&engine->paths, trail, item->leg));
+            if (item->trail != pace->trail) {
+                item->trail = pace->trail;
+                item->turn = vt_paths_follow(&engine->paths, pace->trail, item->leg);
+            }
+            pace->trail = item->turn->next;
+            if (item->turn->lap_count)
+                vt_frames_lap(runner, item->turn->laps, item->turn->lap_count);
         }
-        if (!item->move)
+        if (!move || !vt_tree_apply(&engine->tree, runner->stack.top, move, &change))
             break;
-        if (item->from != runner->stack.top) {
-            struct vt_change change;
-
-            vt_tree_apply(&engine->tree, runner->stack.top, item->move, &change);
-            item->from = runner->stack.top;
-            item->kept = change.kept;
-            item->next = change.next;
-        }
         vt_runner_seek(runner, instructions + item->position);
-        vt_frames_pop_to(runner, item->kept, VT_LEAVE_RETURN);
-        if (item->next != item->kept)
-            vt_frames_push(runner, item->next, VT_ENTER_CALL);
+        vt_frames_pop_to(runner, change.kept, VT_LEAVE_RETURN);
+        if (change.next != change.kept)
+            vt_frames_push(runner, change.next, VT_ENTER_CALL);
     }
 }
 
 void vt_plans_settle(struct vt_engine *engine)
 {
-    struct vt_paths *paths = &engine->paths;
     struct vt_counters counters = {0};
 
     for (size_t id = 0; id < engine->step_capacity; id++) {
-        const struct vt_plan *plan = engine->steps[id].plan;
+        const struct vt_plan *plan = engine->plans[id];
 
-        for (unsigned i = 0; plan && plan->units && i < plan->inner_count; i++) {
-            struct vt_turn *turn =
-                vt_paths_follow(paths, paths->empty[VT_PATH_FROM_ENTRY], plan->inner[i]);
+        for (unsigned i = 0; plan > MET && plan->units && i < plan->rest->inner_count; i++) {
+            struct vt_turn *turn = plan->rest->inner[i];
 
-            turn->hits += plan->units;
-            vt_paths_end(paths, turn->next, VT_PATH_TO_RETURN)->count += plan->units;
+            turn->hits[1] += plan->units;
             if (engine->keeps_loops) {
-                vt_loops_count(paths, &counters, turn, plan->units);
-                vt_loops_close(paths, &counters);
+                vt_loops_count(&engine->paths, &counters, turn->laps, turn->lap_count, plan->units);
+                vt_loops_close(&engine->paths, &counters);
             }
         }
     }
     g_free(counters.items);
-}
-
-void vt_plans_forget(struct vt_engine *engine)
-{
-    for (size_t id = 0; id < engine->step_capacity; id++) {
-        struct vt_plan *plan = engine->steps[id].plan;
-
-        for (unsigned i = 0; plan && i < plan->count; i++)
-            plan->items[i].from = NULL;
-    }
 }

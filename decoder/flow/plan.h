@@ -8,17 +8,67 @@
 
 #include "decoder/flow/engine.h"
 
-/*
- * Whether @step has a plan. It gets one when it is met again: the first time it goes block by
- * block, so that graphs get their edges in the order in which they ran.
- */
+/* The top frame runs @leg, if the flow keeps paths, and then the stack may make a move. */
+struct vt_item {
+    const struct vt_trail *trail; /* where it was taken last, and with what result */
+    struct vt_turn *turn;
+    const struct vt_leg *leg;
+    uint16_t position;
+    int8_t climb; /* levels: 1 for a call and -1 for a return */
+    int8_t
+        started; /* the level, from the one before, whose pace starts; if none does, a free one */
+    bool ends;   /* its frame's path */
+};
+
+struct vt_plan {
+    uint64_t units;
+    const struct vt_plan_rest *rest;
+    uint8_t count;
+    uint8_t reach; /* how many frames from before the step it has a leg in */
+    bool watched;  /* it has to go frame by frame */
+    struct vt_item items[];
+};
+
+/* Whether @step has a plan, which it may get only when it is met again. */
 bool vt_plan_ready(struct vt_engine *engine, const struct vt_step *step);
 
-/* Takes a step that is regular from the top of the stack, after @instructions of the thread's. */
-void vt_plan_take(struct vt_runner *runner, struct vt_plan *plan, uint64_t instructions);
+/* The same as vt_plan_take(), frame by frame. */
+void vt_plan_take_tracked(struct vt_runner *runner, struct vt_node *top, struct vt_plan *plan,
+                          uint64_t instructions);
+
+/* Takes a step that is regular from @top, after @instructions of the thread's. */
+static inline void vt_plan_take(struct vt_runner *runner, struct vt_node *top, struct vt_plan *plan,
+                                uint64_t instructions)
+{
+    struct vt_paths *paths = &runner->engine->paths;
+    struct vt_pace *pace = &runner->stack.paces[top->sites - 1];
+    struct vt_item *item = plan->items;
+    uint64_t units = runner->units;
+    bool loops = runner->engine->keeps_loops && units;
+
+    plan->units += units;
+    if (plan->watched || top->sites - plan->reach < runner->stack.floor) {
+        vt_plan_take_tracked(runner, top, plan, instructions);
+        return;
+    }
+    for (unsigned count = plan->count; count--; item++) {
+        if (item->leg) {
+            if (item->trail != pace->trail) {
+                item->trail = pace->trail;
+                item->turn = vt_paths_follow(paths, pace->trail, item->leg);
+            }
+            item->turn->hits[item->ends] += units;
+            pace->trail = item->turn->next;
+            if (loops && item->turn->lap_count)
+                vt_loops_count(paths, &pace->counters, item->turn->laps, item->turn->lap_count,
+                               units);
+            if (pace->counters.count && item->ends)
+                vt_loops_close(paths, &pace->counters);
+        }
+        vt_pace_start(pace + item->started, paths->fresh, instructions + item->position);
+        pace += item->climb;
+    }
+}
 
 /* Counts the paths and loops of the calls within steps. */
 void vt_plans_settle(struct vt_engine *engine);
-
-/* Forgets the contexts that plans remember. */
-void vt_plans_forget(struct vt_engine *engine);

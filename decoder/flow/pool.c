@@ -7,14 +7,14 @@
 
 /* One thread rebuilds the stacks, and cannot keep up with more than this. */
 #define MAX_JOBS 6
-#define AHEAD_PER_JOB 2
+#define BATCHES_PER_JOB 3
 
 struct worker {
     struct vt_pool *pool;
     GThread *thread;
     struct vt_scout scout;
     GHashTable *states; /* by decoder */
-    GByteArray *trace;
+    GByteArray *traces[VT_BATCH_PIECES];
 };
 
 struct vt_pool {
@@ -30,7 +30,8 @@ struct vt_pool {
     guint started;
     guint taken;
     bool closing;
-    struct vt_course *ready[MAX_JOBS * AHEAD_PER_JOB]; /* by piece number, round and round */
+    struct vt_course
+        *ready[MAX_JOBS * BATCHES_PER_JOB * VT_BATCH_PIECES]; /* by piece number, round and round */
     GSList *spare;
 };
 
@@ -51,7 +52,7 @@ const struct vt_packet_decoder *vt_pool_decoder(const struct vt_stream *stream, 
     }
 }
 
-static bool load(const struct vt_pool *pool, const struct vt_chunk *chunk, GByteArray *out,
+static void load(const struct vt_pool *pool, const struct vt_chunk *chunk, GByteArray *out,
                  struct vt_track *track)
 {
     g_autoptr(GError) error = NULL;
@@ -59,11 +60,10 @@ static bool load(const struct vt_pool *pool, const struct vt_chunk *chunk, GByte
 
     memset(g_byte_array_set_size(out, size + VT_TRACE_PADDING)->data + size, 0, VT_TRACE_PADDING);
     g_byte_array_set_size(out, size);
-    if (vt_reader_load(pool->model->reader, chunk, out->data, &error))
-        return true;
-    g_byte_array_set_size(out, 0);
-    vt_track_gap(track, "%s", error->message);
-    return false;
+    if (!vt_reader_load(pool->model->reader, chunk, out->data, &error)) {
+        g_byte_array_set_size(out, 0);
+        vt_track_gap(track, "%s", error->message);
+    }
 }
 
 static bool has_mark(const struct vt_course *course, enum vt_mark_kind kind)
@@ -99,44 +99,81 @@ static bool is_listed(const struct vt_pool *pool, const struct vt_piece *piece)
             end_ns - pool->model->start.time_ns >= pool->options->from_ns);
 }
 
-static void decode(struct worker *worker, const struct vt_piece *piece, struct vt_course *course)
+static const struct vt_packet_decoder *decoder_of(const struct vt_pool *pool, guint index)
+{
+    return vt_pool_decoder(((const struct vt_piece *)pool->pieces->pdata[index])->stream,
+                           pool->options->reference);
+}
+
+static void decode(struct worker *worker, guint first, struct vt_course **courses, unsigned count)
 {
     const struct vt_pool *pool = worker->pool;
-    const struct vt_packet_decoder *decoder =
-        vt_pool_decoder(piece->stream, pool->options->reference);
-    struct vt_track track;
+    const struct vt_packet_decoder *decoder = decoder_of(pool, first);
+    struct vt_track tracks[VT_BATCH_PIECES];
+    struct vt_decode_job jobs[VT_BATCH_PIECES];
     void *state;
 
     if (!g_hash_table_lookup_extended(worker->states, decoder, NULL, &state)) {
         state = decoder->create();
         g_hash_table_insert(worker->states, (void *)decoder, state);
     }
-    course->listing = is_listed(pool, piece);
-    vt_track_open(&track, pool->model, &worker->scout, course, piece);
-    if (piece->events)
-        load(pool, piece->events, course->events, &track);
-    if (load(pool, piece->trace, worker->trace, &track))
-        decoder->decode(state, piece, worker->trace->data, worker->trace->len, &track);
-    finish(&track);
+    for (unsigned i = 0; i < count; i++) {
+        const struct vt_piece *piece = pool->pieces->pdata[first + i];
+
+        courses[i]->listing = is_listed(pool, piece);
+        vt_track_open(&tracks[i], pool->model, &worker->scout, courses[i], piece);
+        if (piece->events)
+            load(pool, piece->events, courses[i]->events, &tracks[i]);
+        load(pool, piece->trace, worker->traces[i], &tracks[i]);
+        jobs[i] = (struct vt_decode_job){piece, worker->traces[i]->data, worker->traces[i]->len,
+                                         &tracks[i]};
+        if (!decoder->decode_batch)
+            decoder->decode(state, piece, jobs[i].trace, jobs[i].size, &tracks[i]);
+    }
+    if (decoder->decode_batch)
+        decoder->decode_batch(state, jobs, count);
+    for (unsigned i = 0; i < count; i++)
+        finish(&tracks[i]);
 }
 
-/* With the lock held. Decodes one piece, or returns false if there is none to start now. */
+/* How many pieces to start now. Batches shrink towards the end, so that all jobs finish together.
+ */
+static unsigned batch_size(const struct vt_pool *pool)
+{
+    guint left = pool->pieces->len - pool->started;
+    unsigned most = pool->listing || pool->options->reference ? 1 : VT_BATCH_PIECES;
+    unsigned count = 0;
+
+    if (pool->started - pool->taken + most > pool->jobs * BATCHES_PER_JOB * most)
+        return 0;
+    most = MIN(most, (left + pool->jobs - 1) / pool->jobs);
+    while (count < most &&
+           (!count || (decoder_of(pool, pool->started)->decode_batch &&
+                       decoder_of(pool, pool->started + count) == decoder_of(pool, pool->started))))
+        count++;
+    return count;
+}
+
+/* With the lock held. Decodes a batch, or returns false if there is none to start now. */
 static bool work(struct worker *worker)
 {
     struct vt_pool *pool = worker->pool;
-    guint index = pool->started;
+    struct vt_course *courses[VT_BATCH_PIECES];
+    unsigned count = batch_size(pool);
+    guint first = pool->started;
 
-    if (index == pool->pieces->len || index - pool->taken >= pool->jobs * AHEAD_PER_JOB)
+    if (!count)
         return false;
-
-    struct vt_course *course = pool->spare ? pool->spare->data : vt_course_new();
-
-    pool->spare = g_slist_delete_link(pool->spare, pool->spare);
-    pool->started++;
+    for (unsigned i = 0; i < count; i++) {
+        courses[i] = pool->spare ? pool->spare->data : vt_course_new();
+        pool->spare = g_slist_delete_link(pool->spare, pool->spare);
+    }
+    pool->started += count;
     g_mutex_unlock(&pool->lock);
-    decode(worker, pool->pieces->pdata[index], course);
+    decode(worker, first, courses, count);
     g_mutex_lock(&pool->lock);
-    pool->ready[index % G_N_ELEMENTS(pool->ready)] = course;
+    for (unsigned i = 0; i < count; i++)
+        pool->ready[(first + i) % G_N_ELEMENTS(pool->ready)] = courses[i];
     g_cond_broadcast(&pool->changed);
     return true;
 }
@@ -150,7 +187,8 @@ static void retire(struct worker *worker)
 {
     g_hash_table_foreach(worker->states, destroy_state, NULL);
     g_hash_table_unref(worker->states);
-    g_byte_array_unref(worker->trace);
+    for (unsigned i = 0; i < VT_BATCH_PIECES; i++)
+        g_byte_array_unref(worker->traces[i]);
     vt_scout_clear(&worker->scout);
 }
 
@@ -181,8 +219,9 @@ struct vt_pool *vt_pool_new(const struct vt_model *model, struct vt_atlas *atlas
     for (unsigned i = 0; i < pool->jobs; i++) {
         struct worker *worker = &pool->workers[i];
 
-        *worker =
-            (struct worker){pool, NULL, {atlas}, g_hash_table_new(NULL, NULL), g_byte_array_new()};
+        *worker = (struct worker){pool, NULL, {atlas}, g_hash_table_new(NULL, NULL)};
+        for (unsigned j = 0; j < VT_BATCH_PIECES; j++)
+            worker->traces[j] = g_byte_array_new();
         if (i)
             worker->thread = g_thread_new("decode", serve, worker);
     }

@@ -33,9 +33,9 @@ struct vt_strand {
     uint32_t tid;
     const struct vt_stream *stream;
     const struct vt_context *context; /* the root before its first instruction */
-    struct vt_frame *frame; /* innermost, and its caller's is frame[-1]; NULL at the root */
-    struct vt_cost cost;    /* so far, not scaled or filtered; less frame->start, a call's cost */
-    uint64_t now_ns;        /* the recording's time, interpolated by instructions */
+    struct vt_frame *frame;           /* innermost; frame[-1] has its caller's data; NULL in cut */
+    struct vt_cost cost; /* so far, not scaled or filtered; less frame->start, a call's cost */
+    uint64_t now_ns;     /* the recording's time, interpolated by instructions */
     double weight;
     enum vt_quality quality;
 };

@@ -10,9 +10,16 @@
 static void trace(struct vt_runner *runner, const struct vt_block *block, unsigned first,
                   unsigned past)
 {
-    if (runner->engine->keeps_paths && first < past)
-        vt_frames_turn(runner, vt_paths_extend(&runner->engine->paths, vt_top_pace(runner)->trail,
-                                               block, first, past - first));
+    struct vt_paths *paths = &runner->engine->paths;
+
+    if (!runner->engine->keeps_paths || first >= past)
+        return;
+
+    struct vt_pace *pace = vt_top_pace(runner);
+
+    pace->trail = vt_paths_extend(paths, pace->trail, block, first, past);
+    if (paths->laps->len)
+        vt_frames_lap(runner, (const struct vt_lap *)paths->laps->data, paths->laps->len);
 }
 
 static void run_part(struct vt_runner *runner, const struct vt_block *block,
@@ -27,6 +34,8 @@ static void run_part(struct vt_runner *runner, const struct vt_block *block,
                              first, count,
                              next,  next ? next->offset + runner->next_bias : 0};
 
+        if (engine->keeps_frames)
+            vt_frames_show(runner);
         for (VT_EACH_PROFILE(engine, profile, run))
             profile->run(profile, &runner->strand, &run);
     }

@@ -25,33 +25,34 @@ struct vt_edge *vt_engine_edge(struct vt_engine *engine, const struct vt_block *
 {
     return vt_table_get(&engine->edges, from, to)
                ?: vt_table_put(&engine->edges, from, to,
-                               vt_arena_copy(&engine->arena, &(struct vt_edge){from, to},
+                               vt_arena_copy(&engine->cold_arena, &(struct vt_edge){from, to},
                                              sizeof(struct vt_edge)));
 }
 
-/* The same stack in @tree. If @frames is not NULL, they get the new contexts. */
-static struct vt_node *replant(struct vt_tree *tree, const struct vt_node *old,
-                               struct vt_frame *frames)
+/* The same stack in @tree. */
+static struct vt_node *replant(struct vt_tree *tree, struct vt_node *old)
 {
-    uint32_t depth = old->context.depth;
-    g_autofree const struct vt_node **chain = g_new(const struct vt_node *, depth);
+    g_autofree struct vt_node **chain = vt_node_chain(old);
     struct vt_node *node = tree->root;
 
-    for (uint32_t i = depth; i--; old = vt_parent(old))
-        chain[i] = old;
-    for (uint32_t i = 0; i < depth; i++) {
+    for (uint32_t i = 0; i < old->context.depth; i++)
         node = vt_tree_child(tree, node, chain[i]->context.routine, chain[i]->context.link,
                              chain[i]->passing);
-        if (frames)
-            frames[i].context = &node->context;
-    }
     return node;
+}
+
+static void replant_stack(struct vt_tree *tree, struct vt_stack *stack)
+{
+    stack->top = replant(tree, stack->top);
+    for (const struct vt_node *node = stack->top; node->context.depth; node = vt_parent(node))
+        if (node->context.depth <= stack->frame_capacity)
+            stack->frames[node->context.depth - 1].context = &node->context;
 }
 
 void vt_results_prune(struct vt_engine *engine)
 {
     vt_cells_flush(engine);
-    vt_plans_forget(engine);
+
     vt_tree_settle(&engine->tree);
 
     struct vt_tree old = engine->tree;
@@ -61,15 +62,12 @@ void vt_results_prune(struct vt_engine *engine)
     for (guint i = 0; i < engine->runners->len; i++) {
         struct vt_runner *runner = engine->runners->pdata[i];
 
-        runner->stack.top = replant(&engine->tree, runner->stack.top, runner->stack.frames);
+        replant_stack(&engine->tree, &runner->stack);
         runner->strand.context = &runner->stack.top->context;
         if (runner->lost)
-            runner->lost = replant(&engine->tree, runner->lost, NULL);
-        for (const GList *link = runner->parked.head; link; link = link->next) {
-            struct vt_stack *stack = link->data;
-
-            stack->top = replant(&engine->tree, stack->top, stack->frames);
-        }
+            runner->lost = replant(&engine->tree, runner->lost);
+        for (const GList *link = runner->parked.head; link; link = link->next)
+            replant_stack(&engine->tree, link->data);
     }
     vt_tree_clear(&old);
 }
@@ -93,7 +91,7 @@ static int compare_edges(const void *a, const void *b)
 static void settle_edges(struct vt_engine *engine)
 {
     for (size_t id = 0; id < engine->step_capacity; id++) {
-        const struct vt_step_state *state = &engine->steps[id];
+        const struct vt_step_count *state = &engine->steps[id];
         const struct vt_step *step = state->units ? vt_engine_step(engine, id) : NULL;
 
         for (unsigned i = 0; step && i < step->block_count; i++) {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define HUGE_PAGE_SIZE (2U << 20)
+#define BLOCK_SIZE (256U << 10)
 
 uint64_t vt_hash_words(const void *words, size_t count)
 {
@@ -50,9 +50,7 @@ void *vt_arena_alloc(struct vt_arena *arena, size_t size)
 {
     size = (size + 7) & ~(size_t)7;
     if (size > arena->left || !arena->free) {
-        struct block block = {
-            .size =
-                MAX(size, arena->size < HUGE_PAGE_SIZE / 8 ? HUGE_PAGE_SIZE / 8 : HUGE_PAGE_SIZE)};
+        struct block block = {.size = MAX(size, BLOCK_SIZE)};
 
         arena->free = block.pages = vt_zeroed_new(block.size);
         arena->left = block.size;
@@ -104,20 +102,22 @@ void vt_arena_clear(struct vt_arena *arena)
 
 void *vt_zeroed_new(size_t size)
 {
-    size_t slack = size >= HUGE_PAGE_SIZE && size % 65536 == 0 ? HUGE_PAGE_SIZE : 0;
-    char *pages =
-        mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* One call fills in all its pages faster than their faults would. */
+    void *pages =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 
     if (pages == MAP_FAILED)
         g_error("cannot allocate %zu bytes", size);
-    if (slack) {
-        size_t skipped = -(uintptr_t)pages % HUGE_PAGE_SIZE;
+    return pages;
+}
 
-        munmap(pages, skipped);
-        pages += skipped;
-        munmap(pages + size, slack - skipped);
-        madvise(pages, size, MADV_HUGEPAGE);
-    }
+void *vt_zeroed_grow(void *pages, size_t old_count, size_t count, size_t element_size)
+{
+    if (!pages)
+        return vt_zeroed_new(count * element_size);
+    pages = mremap(pages, old_count * element_size, count * element_size, MREMAP_MAYMOVE);
+    if (pages == MAP_FAILED)
+        g_error("cannot allocate %zu bytes", count * element_size);
     return pages;
 }
 

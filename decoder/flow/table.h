@@ -68,6 +68,7 @@ void vt_arena_clear(struct vt_arena *arena);
 void *vt_intern(struct vt_table *table, struct vt_arena *arena, const void *key, size_t words,
                 size_t size, bool *made);
 
-/* Zeroed and page-aligned memory for a large table, in huge pages where the kernel has them. */
+/* Zeroed and page-aligned memory for a large table. */
 void *vt_zeroed_new(size_t size);
+void *vt_zeroed_grow(void *pages, size_t old_count, size_t count, size_t element_size);
 void vt_zeroed_free(void *pages, size_t size);

@@ -23,6 +23,7 @@ void vt_course_free(struct vt_course *course)
 
 uint32_t *vt_course_reserve(struct vt_course *course, size_t count)
 {
+    count += VT_COURSE_SLACK;
     if (course->step_count + count > course->step_capacity) {
         course->step_capacity = 2 * (course->step_count + count);
         course->steps = g_renew(uint32_t, course->steps, course->step_capacity);
@@ -109,6 +110,7 @@ void vt_track_open(struct vt_track *track, const struct vt_model *model, struct 
         .isa = stream->arch == VT_ARCH_AARCH64 ? VT_ISA_AARCH64 : VT_ISA_X86_64,
         .time_ns = piece->trace->header.start_ns,
         .tid = stream->tid,
+        .announced = stream->tid,
     };
     choose_view(track);
 }
@@ -142,8 +144,19 @@ static bool map(struct vt_track *track, uint64_t address)
     return true;
 }
 
+static void choose_thread(struct vt_track *track)
+{
+    const struct vt_stream_record *stream = &track->course->piece->stream->record;
+
+    if (!stream->tid && !track->named)
+        track->tid = vt_model_tid_on(track->model, stream->cpu, track->time_ns ?: UINT64_MAX);
+    choose_view(track);
+}
+
 const uint8_t *vt_track_code(struct vt_track *track, uint64_t address, size_t *size)
 {
+    if (!track->block)
+        choose_thread(track);
     if (!map(track, address))
         return NULL;
     *size = MIN(*size, track->mapping.end - address);
@@ -231,18 +244,17 @@ static bool arrive(struct vt_track *track, const struct vt_block *block, uint64_
     return false;
 }
 
+static void announce_thread(struct vt_track *track)
+{
+    if (track->tid != track->announced)
+        vt_track_mark(track, (struct vt_mark){.kind = VT_MARK_THREAD, .value = track->tid});
+    track->announced = track->tid;
+}
+
 static void start(struct vt_track *track, enum vt_mark_kind kind, uint64_t address)
 {
-    const struct vt_stream_record *stream = &track->course->piece->stream->record;
-
-    if (!stream->tid && !track->named) {
-        uint32_t tid = vt_model_tid_on(track->model, stream->cpu, track->time_ns ?: UINT64_MAX);
-
-        if (tid != track->tid)
-            vt_track_mark(track, (struct vt_mark){.kind = VT_MARK_THREAD, .value = tid});
-        track->tid = tid;
-    }
-    choose_view(track);
+    choose_thread(track);
+    announce_thread(track);
     if (arrive(track, vt_track_look(track, address), address))
         mark_here(track, kind);
 }
@@ -388,11 +400,11 @@ void vt_track_thread(struct vt_track *track, uint32_t tid)
     bool on = track->block;
 
     track->named = true;
-    if (tid == track->tid)
+    if (tid == track->tid && tid == track->announced)
         return;
     vt_track_stop(track);
     track->tid = tid;
-    vt_track_mark(track, (struct vt_mark){.kind = VT_MARK_THREAD, .value = tid});
+    announce_thread(track);
     choose_view(track);
     if (on)
         start(track, VT_MARK_BEGIN, track->address);

@@ -12,6 +12,16 @@
 
 struct vt_track;
 
+#define VT_BATCH_PIECES 4
+
+/* The arguments of one call to decode. */
+struct vt_decode_job {
+    const struct vt_piece *piece;
+    const uint8_t *trace;
+    size_t size;
+    struct vt_track *track;
+};
+
 /* One kind of packets. Each decoding thread has its own state, made on first use. */
 struct vt_packet_decoder {
     void *(*create)(void);
@@ -19,6 +29,8 @@ struct vt_packet_decoder {
     /* Zero bytes follow the @size bytes of @trace, VT_TRACE_PADDING of them. */
     void (*decode)(void *state, const struct vt_piece *piece, const uint8_t *trace, size_t size,
                    struct vt_track *track);
+    /* If it is not NULL, this is called instead, with up to VT_BATCH_PIECES pieces at a time. */
+    void (*decode_batch)(void *state, const struct vt_decode_job *jobs, unsigned count);
 };
 
 #define VT_TRACE_PADDING 64

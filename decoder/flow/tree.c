@@ -18,6 +18,15 @@ void vt_tree_clear(struct vt_tree *tree)
     vt_arena_clear(&tree->arena);
 }
 
+struct vt_node **vt_node_chain(struct vt_node *node)
+{
+    struct vt_node **chain = g_new(struct vt_node *, node->context.depth);
+
+    for (; node->context.depth; node = vt_parent(node))
+        chain[node->context.depth - 1] = node;
+    return chain;
+}
+
 static void introduce(struct vt_tree *tree, struct vt_routine_info *info)
 {
     g_ptr_array_add(tree->routines, info);

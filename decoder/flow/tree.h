@@ -61,6 +61,9 @@ static inline struct vt_node *vt_parent(const struct vt_node *node)
     return vt_node(node->context.parent);
 }
 
+/* The frames of @node, outermost first. Free the array with g_free(). */
+struct vt_node **vt_node_chain(struct vt_node *node);
+
 struct vt_tree {
     struct vt_arena arena;
     struct vt_table children;

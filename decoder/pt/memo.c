@@ -3,26 +3,31 @@
 #define FIRST_BITS 13
 #define MAX_BITS 19
 #define MAX_PLACES (1U << 19)
-#define SEEN_BITS 17
+#define SEEN_BITS 16
 
 /* Steps stay in the atlas for good, so past these sizes it gets no more of each kind. */
-#define WIDE_STEP_BYTES (64U << 20)
-#define STEP_BYTES (96U << 20)
+#define WIDE_STEP_BYTES (48U << 20)
+#define STEP_BYTES (80U << 20)
 
-/* A tag is the number of a place, and in its low bits a level, which chooses the width. */
-#define LEVEL_BITS 3
-#define TOP_LEVEL 7U
+/*
+ * A tag is the number of a place and how it is looked up: its level, which chooses the width, and
+ * whether each of the two newest return addresses goes into the hash.
+ */
+#define LEVELS 7U
+#define BY_CALLER 8U
+#define BY_SECOND_CALLER 16U
+#define PLACE_SHIFT 5
 
-static const uint8_t widths[TOP_LEVEL + 1] = {0, 2, 3, 4, 6, 8, 12, 16};
+#define MAX_WIDTH 16
 
-struct window {
-    uint64_t low;
-    uint64_t high;
-};
+/* A window always holds at least its first packet. */
+static const uint8_t widths[LEVELS + 1] = {0, 2, 3, 4, 6, 8, 12, MAX_WIDTH};
+
+typedef uint64_t window __attribute__((vector_size(MAX_WIDTH)));
 
 /* One cache line. */
 struct entry {
-    struct window window;
+    window bytes;
     uint32_t tag; /* 0 if it is free */
     uint32_t next;
     uint32_t step;
@@ -42,26 +47,35 @@ struct place {
     uint32_t retry_at; /* the visits before which it does not widen */
     uint32_t heat;     /* the visits and misses at this level */
     uint16_t misses;
-    uint8_t level;
+    uint8_t manner; /* the low bits of its tag */
 };
 
 struct vt_memo {
     struct entry *entries;
     unsigned bits;
     size_t count;
-    struct window masks[TOP_LEVEL + 1];
-    struct vt_table settings; /* a number for each view, instruction set and last IP */
-    struct vt_table numbers;  /* of places, by address and setting */
+    window masks[MAX_WIDTH + 1];
+    uint8_t width[LEVELS + 1][256]; /* by level and first byte */
+    struct vt_table settings;       /* a number for each view, instruction set and last IP */
+    struct vt_table numbers;        /* of places, by address and setting */
     GArray *places;
     uint32_t random;
     uint16_t seen[1 << SEEN_BITS]; /* a window is worth an entry when it comes a second time */
 };
 
-static struct window mask_of(unsigned size)
-{
-    return (struct window){size < 8 ? (1ULL << 8 * size) - 1 : UINT64_MAX,
-                           size <= 8 ? 0 : UINT64_MAX >> 8 * (16 - size)};
-}
+/* A walk while it runs from the memo. */
+struct lane {
+    window bytes;
+    struct entry *slot; /* the first to try for @bytes */
+    const uint8_t *at;
+    const uint8_t *limit;
+    uint32_t *top;
+    uint32_t *out;
+    uint64_t instructions;
+    struct entry *last; /* the entry that led here, or NULL */
+    uint32_t tag;
+    struct vt_pt_walk *walk;
+};
 
 struct vt_memo *vt_memo_new(void)
 {
@@ -70,8 +84,11 @@ struct vt_memo *vt_memo_new(void)
     memo->bits = FIRST_BITS;
     memo->entries = vt_zeroed_new(sizeof(struct entry) << memo->bits);
     memo->places = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct place)), 1);
-    for (unsigned level = 0; level <= TOP_LEVEL; level++)
-        memo->masks[level] = mask_of(widths[level]);
+    for (unsigned width = 0; width <= MAX_WIDTH; width++)
+        memset(&memo->masks[width], 0xff, width);
+    for (unsigned level = 0; level <= LEVELS; level++)
+        for (unsigned byte = 0; byte < 256; byte++)
+            memo->width[level][byte] = MAX(MAX(widths[level], vt_pt_branch_size(byte)), 1);
     return memo;
 }
 
@@ -96,12 +113,12 @@ bool vt_memo_is_full(const struct vt_memo *memo)
 
 static struct place *place_of(const struct vt_memo *memo, uint32_t tag)
 {
-    return &g_array_index(memo->places, struct place, tag >> LEVEL_BITS);
+    return &g_array_index(memo->places, struct place, tag >> PLACE_SHIFT);
 }
 
 static uint32_t current_tag(const struct vt_memo *memo, uint32_t tag)
 {
-    return (tag & ~TOP_LEVEL) | place_of(memo, tag)->level;
+    return tag >> PLACE_SHIFT << PLACE_SHIFT | place_of(memo, tag)->manner;
 }
 
 static uint32_t tag_of(struct vt_memo *memo, const struct vt_track *track,
@@ -114,62 +131,50 @@ static uint32_t tag_of(struct vt_memo *memo, const struct vt_track *track,
                                                         memo->settings.count + 1));
     uintptr_t number = (uintptr_t)vt_table_get(&memo->numbers, place->address, setting);
 
-    if (!number) {
-        number = memo->places->len;
-        vt_table_put(&memo->numbers, place->address, setting, number);
-        g_array_append_vals(memo->places, place, 1);
-    }
-    return current_tag(memo, number << LEVEL_BITS);
-}
-
-static inline struct window window_at(const uint8_t *at, struct window mask)
-{
-    struct window window;
-
-    memcpy(&window.low, at, 8);
-    memcpy(&window.high, at + 8, 8);
-    return (struct window){window.low & mask.low, window.high & mask.high};
+    if (number)
+        return current_tag(memo, number << PLACE_SHIFT);
+    number = memo->places->len;
+    vt_table_put(&memo->numbers, place->address, setting, number);
+    g_array_append_vals(memo->places, place, 1);
+    return number << PLACE_SHIFT;
 }
 
 /* Its high bits are the good ones. */
-static inline uint64_t hash_of(uint32_t tag, struct window window)
+static inline uint64_t hash_of(uint32_t tag, window bytes, const uint32_t *top)
 {
-    return window.low * 0x9e3779b97f4a7c15 + window.high * 0xd6e8feb86659fd93 +
-           tag * 0xc2b2ae3d27d4eb4f;
+    uint64_t callers = (uint64_t)(top[-1] & -(tag / BY_CALLER & 1)) << 32 |
+                       (top[-2] & -(tag / BY_SECOND_CALLER & 1)) * 0x9e3779b1;
+
+    return bytes[0] * 0x9e3779b97f4a7c15 + bytes[1] * 0xd6e8feb86659fd93 +
+           (tag + callers) * 0xc2b2ae3d27d4eb4f;
 }
 
-static inline bool matches(const struct entry *entry, uint32_t tag, struct window window,
+static inline void aim(const struct vt_memo *memo, struct lane *lane)
+{
+    window bytes;
+
+    memcpy(&bytes, lane->at, sizeof(bytes));
+    lane->bytes = bytes & memo->masks[memo->width[lane->tag & LEVELS][*lane->at]];
+    lane->slot = &memo->entries[hash_of(lane->tag, lane->bytes, lane->top) >> (64 - memo->bits)];
+    __builtin_prefetch(lane->slot);
+}
+
+static inline bool matches(const struct entry *entry, uint32_t tag, window bytes,
                            const uint32_t *top)
 {
-    typedef uint64_t pair __attribute__((vector_size(16)));
-    vt_quad differ = (*(const vt_quad *)(top - 4) ^ entry->popped) & (entry->popped != 0);
+    vt_quad returns = (*(const vt_quad *)(top - 4) ^ entry->popped) & (entry->popped != 0);
+    window differ = (entry->bytes ^ bytes) | (window)returns;
 
-    return !((entry->tag ^ tag) | (entry->window.low ^ window.low) |
-             (entry->window.high ^ window.high) | ((pair)differ)[0] | ((pair)differ)[1]);
+    return !((entry->tag ^ tag) | differ[0] | differ[1]);
 }
 
-/*
- * The entry, or else the free slot for it. The first slot depends only on the window. The others
- * depend on the return address too, so the many callers of one function do not make one long chain.
- */
-static inline struct entry *probe(const struct vt_memo *memo, uint32_t tag, struct window window,
-                                  const uint32_t *top)
+/* The entry from @slot on, or else a free slot for it. */
+static struct entry *probe(const struct vt_memo *memo, struct entry *slot, uint32_t tag,
+                           window bytes, const uint32_t *top)
 {
-    uint64_t hash = hash_of(tag, window);
-    struct entry *entry = &memo->entries[hash >> (64 - memo->bits)];
-
-    if (G_LIKELY(matches(entry, tag, window, top)) || !entry->tag)
-        return entry;
-
-    bool same =
-        entry->tag == tag && entry->window.low == window.low && entry->window.high == window.high;
-    size_t index = vt_hash(hash, same ? top[-1] : 0) >> (64 - memo->bits);
-
-    for (;; index = (index + 1) & ((1U << memo->bits) - 1)) {
-        entry = &memo->entries[index];
-        if (matches(entry, tag, window, top) || !entry->tag)
-            return entry;
-    }
+    while (slot->tag && !matches(slot, tag, bytes, top))
+        slot = &memo->entries[(slot - memo->entries + 1) & ((1U << memo->bits) - 1)];
+    return slot;
 }
 
 static void grow(struct vt_memo *memo)
@@ -181,11 +186,16 @@ static void grow(struct vt_memo *memo)
     memo->entries = vt_zeroed_new(sizeof(*old) << memo->bits);
     memo->count = 0;
     for (const struct entry *entry = old; entry < old + count; entry++) {
-        if (!entry->tag || (entry->tag & TOP_LEVEL && entry->tag != current_tag(memo, entry->tag)))
+        const uint32_t *top = (const uint32_t *)&entry->popped + 4;
+
+        /* One that was hashed by callers that it does not name is learnt again. */
+        if (!entry->tag || (entry->tag & LEVELS && entry->tag != current_tag(memo, entry->tag)) ||
+            (entry->tag & BY_CALLER && !top[-1]) || (entry->tag & BY_SECOND_CALLER && !top[-2]))
             continue;
 
-        struct entry *slot =
-            probe(memo, entry->tag, entry->window, (const uint32_t *)&entry->popped + 4);
+        struct entry *first =
+            &memo->entries[hash_of(entry->tag, entry->bytes, top) >> (64 - memo->bits)];
+        struct entry *slot = probe(memo, first, entry->tag, entry->bytes, top);
 
         memo->count += !slot->tag;
         *slot = *entry;
@@ -194,24 +204,23 @@ static void grow(struct vt_memo *memo)
 }
 
 /*
- * Walks the packets within @width bytes, and remembers as many of them as make a step. Returns with
- * the walk after those or later.
+ * Walks the packets in the lane's window, and remembers in @slot as many of them as make a step.
+ * Returns with the walk after those or later.
  */
-static void learn(struct vt_memo *memo, struct vt_pt_walk *walk, struct entry *slot, uint32_t tag,
-                  struct window window, unsigned width)
+static void learn(struct vt_memo *memo, const struct lane *lane, struct entry *slot)
 {
+    struct vt_pt_walk *walk = lane->walk;
     struct vt_track *track = walk->track;
     struct vt_returns *returns = &walk->returns;
-    const uint8_t *start = walk->at;
-    struct entry made = {window, tag};
+    const uint8_t *end = MIN(lane->at + memo->width[lane->tag & LEVELS][*lane->at], lane->limit);
+    struct entry made = {lane->bytes, lane->tag};
     struct place after = {0};
     unsigned blocks = 0;
 
     track->holding = true;
     returns->base = returns->lowest = returns->top;
     returns->used = (vt_quad){0};
-    for (unsigned size;
-         (size = vt_pt_branch_size(*walk->at)) && walk->at + size <= start + width;) {
+    for (unsigned size; (size = vt_pt_branch_size(*walk->at)) && walk->at + size <= end;) {
         vt_pt_walk_packet(walk);
         if (!track->holding || returns->base - returns->lowest > 4 ||
             returns->top - returns->lowest > 4)
@@ -220,7 +229,7 @@ static void learn(struct vt_memo *memo, struct vt_pt_walk *walk, struct entry *s
             continue;
         blocks = track->held_count;
         after = (struct place){track->block, track->address, walk->last_ip};
-        made.size = walk->at - start;
+        made.size = walk->at - lane->at;
         made.pops = returns->base - returns->lowest;
         made.pushes = returns->top - returns->lowest;
         made.popped = returns->used;
@@ -235,75 +244,105 @@ static void learn(struct vt_memo *memo, struct vt_pt_walk *walk, struct entry *s
     made.instructions = step->instructions;
     made.next = tag_of(memo, track, &after);
     *slot = made;
-    if (++memo->count > (1U << memo->bits) / 4 && memo->bits < MAX_BITS)
-        grow(memo);
+    memo->count++;
 }
 
+/* An entry costs as much as hundreds of look-ups: to make, on every thread, and in cache. */
 static void adapt(struct place *place, unsigned visits, unsigned misses)
 {
-    const unsigned most_misses = 4096;
-    unsigned level = place->level;
+    const unsigned most_misses = 1024;
+    const unsigned visits_per_miss = 768;
+    const unsigned hot = 2048;
+    unsigned level = place->manner & LEVELS;
+    unsigned next = level;
 
     if (place->visits < UINT32_MAX / 8) {
         place->visits += visits;
         place->heat += visits;
     }
     place->misses = MIN(place->misses + misses, UINT16_MAX);
-    if (level && place->misses > 16 + MIN(place->visits / 32, most_misses)) {
-        place->level--;
+    if (level && place->misses > 8 + MIN(place->visits / visits_per_miss, most_misses)) {
+        next--;
         place->retry_at = place->visits * 4;
-    } else if (place->visits >= place->retry_at && place->heat >= 128 + 64U * place->misses &&
+    } else if (place->visits >= place->retry_at &&
+               place->heat >= hot + 2 * visits_per_miss * place->misses &&
                place->misses < most_misses / 4) {
-        place->level = MIN(level + (place->retry_at ? 1 : level ? 2 : 3), TOP_LEVEL);
+        next = MIN(level + (place->retry_at ? 1 : level ? 2 : 3), LEVELS);
     }
-    if (place->level != level)
+    if (next != level) {
+        place->manner += next - level;
         place->heat = place->misses = 0;
-}
-
-/* The state of the walk while it runs from the memo. */
-struct cursor {
-    const uint8_t *at;
-    uint32_t *top;
-    uint32_t *out;
-    uint64_t instructions;
-    struct entry *last;
-    uint32_t tag;
-};
-
-static inline void apply(struct cursor *cursor, struct entry *entry)
-{
-    cursor->top -= entry->pops;
-    *(vt_quad *)cursor->top = entry->pushed;
-    cursor->top += entry->pushes;
-    *cursor->out++ = entry->step;
-    cursor->at += entry->size;
-    cursor->instructions += entry->instructions;
-    cursor->tag = entry->next;
-    cursor->last = entry;
-}
-
-/* The hot loop. Takes up to @budget wide entries, and returns how much of that is left. */
-static __attribute__((noinline)) unsigned race(const struct vt_memo *memo, struct cursor *shared,
-                                               const uint8_t *limit, unsigned budget)
-{
-    struct cursor cursor = *shared;
-
-    for (; budget && cursor.tag & TOP_LEVEL; budget--) {
-        struct entry *entry =
-            probe(memo, cursor.tag, window_at(cursor.at, memo->masks[cursor.tag & TOP_LEVEL]),
-                  cursor.top);
-
-        if (!entry->tag || cursor.at + entry->size > limit)
-            break;
-        apply(&cursor, entry);
     }
-    *shared = cursor;
-    return budget;
 }
 
-static bool seen_before(struct vt_memo *memo, uint32_t tag, struct window window)
+static inline void take(const struct vt_memo *memo, struct lane *lane, struct entry *entry)
 {
-    uint64_t hash = hash_of(tag, window);
+    uint32_t *top = lane->top - entry->pops;
+
+    lane->top = top + entry->pushes;
+    lane->at += entry->size;
+    lane->instructions += entry->instructions;
+    lane->tag = entry->next;
+    lane->last = entry;
+    *lane->out++ = entry->step;
+    *(vt_quad *)top = entry->pushed;
+    aim(memo, lane);
+}
+
+/* The most entries that a lane takes between two calls of this. */
+#define MAX_ROUNDS (VT_RETURNS_MARGIN / 4 - 1)
+
+static void make_room(struct lane *lane)
+{
+    struct vt_pt_walk *walk = lane->walk;
+
+    vt_returns_make_room(&walk->returns);
+    lane->top = walk->returns.top;
+    lane->out = vt_course_reserve(walk->track->course, MAX_ROUNDS + 1);
+}
+
+static void save_counts(struct lane *lane)
+{
+    struct vt_course *course = lane->walk->track->course;
+
+    lane->walk->returns.top = lane->top;
+    course->step_count = lane->out - course->steps;
+    course->instructions += lane->instructions;
+    lane->instructions = 0;
+}
+
+static void leave_lane(const struct vt_memo *memo, struct lane *lane)
+{
+    const struct place *place = place_of(memo, lane->tag);
+    struct vt_pt_walk *walk = lane->walk;
+
+    save_counts(lane);
+    walk->track->block = place->block;
+    walk->track->address = place->address;
+    walk->last_ip = place->last_ip;
+    walk->at = lane->at;
+}
+
+/* Walks on to where the memo can take over. False if the limit comes first. */
+static bool enter_lane(struct vt_memo *memo, struct lane *lane, struct vt_pt_walk *walk)
+{
+    const struct vt_track *track = walk->track;
+
+    while (walk->at < walk->limit &&
+           (!vt_pt_walk_is_plain(walk) || !vt_pt_branch_size(*walk->at) || track->course->listing))
+        vt_pt_walk_packet(walk);
+    if (walk->at >= walk->limit)
+        return false;
+    *lane = (struct lane){.at = walk->at, .limit = walk->limit, .walk = walk};
+    lane->tag = tag_of(memo, track, &(struct place){track->block, track->address, walk->last_ip});
+    make_room(lane);
+    aim(memo, lane);
+    return true;
+}
+
+static bool seen_before(struct vt_memo *memo, const struct lane *lane)
+{
+    uint64_t hash = hash_of(lane->tag, lane->bytes, lane->top);
     uint16_t *slot = &memo->seen[hash >> (64 - SEEN_BITS)];
     uint16_t before = *slot;
 
@@ -311,108 +350,122 @@ static bool seen_before(struct vt_memo *memo, uint32_t tag, struct window window
     return before == *slot;
 }
 
-/* What to learn next: a width of 0 means nothing. */
-struct lesson {
-    struct entry *slot;
-    struct window window;
-    uint32_t tag;
-    unsigned width;
-};
-
-/* Takes one packet where no wide entry serves. False if that is for the walk to do. */
-static bool stroll(struct vt_memo *memo, struct cursor *cursor, const uint8_t *limit,
-                   size_t step_bytes, struct lesson *lesson)
+/* If only its callers keep the lane from its first slot, they go into the place's hash. */
+static void tell_callers_apart(const struct vt_memo *memo, const struct lane *lane)
 {
-    struct place *place = place_of(memo, cursor->tag);
-    unsigned size = vt_pt_branch_size(*cursor->at);
-    unsigned level = cursor->tag & TOP_LEVEL;
-    uint32_t tag = cursor->tag & ~TOP_LEVEL;
+    const struct entry *first = lane->slot;
+    window differ = first->bytes ^ lane->bytes;
 
-    if (!size || cursor->at + size > limit)
-        return false;
-    if (level && size <= widths[level] && cursor->at + widths[level] <= limit) {
-        struct window window = window_at(cursor->at, memo->masks[level]);
-
-        adapt(place, 1, 1);
-        if (step_bytes < WIDE_STEP_BYTES && seen_before(memo, cursor->tag, window)) {
-            *lesson = (struct lesson){probe(memo, cursor->tag, window, cursor->top), window,
-                                      cursor->tag, widths[level]};
-            return false;
-        }
-    }
-
-    struct window window = window_at(cursor->at, mask_of(size));
-    struct entry *entry = probe(memo, tag, window, cursor->top);
-
-    if (!level)
-        adapt(place, 1, 0);
-    if (entry->tag)
-        apply(cursor, entry);
-    else if (step_bytes < STEP_BYTES)
-        *lesson = (struct lesson){entry, window, tag, size};
-    return entry->tag;
+    if (first->tag != lane->tag || differ[0] | differ[1])
+        return;
+    if (first->popped[3] && first->popped[3] != lane->top[-1])
+        place_of(memo, lane->tag)->manner |= BY_CALLER;
+    else if (first->popped[2] && first->popped[2] != lane->top[-2])
+        place_of(memo, lane->tag)->manner |= BY_CALLER | BY_SECOND_CALLER;
 }
 
-/* Runs a batch of entries. False if it ended early, at something that the memo does not hold. */
-static bool run_batch(struct vt_memo *memo, struct cursor *cursor, const uint8_t *limit,
-                      size_t step_bytes, struct lesson *lesson)
+static void retag(const struct vt_memo *memo, struct lane *lane, uint32_t tag)
 {
-    /* Batches of random length end at random places, which samples where the time goes. */
-    memo->random = memo->random * 1664525 + 1013904223;
-
-    unsigned length = 64 + (memo->random >> 25);
-    unsigned budget = length;
-
-    while ((budget = race(memo, cursor, limit, budget))) {
-        uint32_t tag = current_tag(memo, cursor->tag);
-
-        budget--;
-        if (tag != cursor->tag) {
-            cursor->tag = tag;
-            if (cursor->last)
-                cursor->last->next = tag;
-        } else if (!stroll(memo, cursor, limit, step_bytes, lesson)) {
-            length -= budget;
-            break;
-        }
-    }
-    if (cursor->last) {
-        if (cursor->last->tag & TOP_LEVEL)
-            adapt(place_of(memo, cursor->last->tag), length, 0);
-        cursor->last->next = current_tag(memo, cursor->last->next);
-    }
-    return !budget;
+    lane->tag = tag;
+    aim(memo, lane);
 }
 
-void vt_memo_run(struct vt_memo *memo, struct vt_pt_walk *walk, const uint8_t *limit)
+/* The lane's first slot does not serve. False if its walk has reached the limit. */
+static __attribute__((noinline)) bool stumble(struct vt_memo *memo, struct lane *lane)
 {
-    struct vt_track *track = walk->track;
-    struct vt_course *course = track->course;
-    struct lesson lesson;
+    struct entry *entry = probe(memo, lane->slot, lane->tag, lane->bytes, lane->top);
+    unsigned size = vt_pt_branch_size(*lane->at);
+    bool wide = lane->tag & LEVELS;
 
-    do {
-        size_t step_bytes = __atomic_load_n(&track->scout->atlas->step_bytes, __ATOMIC_RELAXED);
-        struct place start = {track->block, track->address, walk->last_ip};
-        struct cursor cursor = {walk->at, .tag = tag_of(memo, track, &start)};
-
-        lesson = (struct lesson){0};
-        for (bool more = true; more;) {
-            vt_returns_make_room(&walk->returns);
-            cursor.top = walk->returns.top;
-            cursor.out = vt_course_reserve(course, VT_RETURNS_MARGIN / 4);
-            more = run_batch(memo, &cursor, limit, has_room(memo) ? step_bytes : SIZE_MAX, &lesson);
-            walk->returns.top = cursor.top;
-            course->step_count = cursor.out - course->steps;
+    if (entry->tag && lane->at + entry->size <= lane->limit) {
+        take(memo, lane, entry);
+        return true;
+    }
+    if (lane->last && lane->last->next == lane->tag) {
+        lane->last->next = current_tag(memo, lane->tag);
+        if (lane->last->next != lane->tag) {
+            retag(memo, lane, lane->last->next);
+            return true;
         }
+    }
 
-        const struct place *place = place_of(memo, cursor.tag);
+    size_t step_bytes =
+        __atomic_load_n(&lane->walk->track->scout->atlas->step_bytes, __ATOMIC_RELAXED);
+    bool fits = size && lane->at + (wide ? MAX_WIDTH : size) <= lane->limit;
+    bool learns = fits && has_room(memo) && step_bytes < (wide ? WIDE_STEP_BYTES : STEP_BYTES) &&
+                  seen_before(memo, lane);
 
-        course->instructions += cursor.instructions;
-        track->block = place->block;
-        track->address = place->address;
-        walk->last_ip = place->last_ip;
-        walk->at = cursor.at;
-        if (lesson.width)
-            learn(memo, walk, lesson.slot, lesson.tag, lesson.window, lesson.width);
-    } while (lesson.width && vt_pt_walk_is_plain(walk));
+    if (fits)
+        tell_callers_apart(memo, lane);
+    if (fits && wide)
+        adapt(place_of(memo, lane->tag), 1, 1);
+    if (wide && size && !learns) {
+        lane->last = NULL;
+        retag(memo, lane, lane->tag & ~LEVELS);
+        return true;
+    }
+    leave_lane(memo, lane);
+    if (learns)
+        learn(memo, lane, entry);
+    else if (lane->at < lane->limit)
+        vt_pt_walk_packet(lane->walk);
+    return enter_lane(memo, lane, lane->walk);
+}
+
+/* The hot loop. Returns how many lanes are left after @rounds, or after one of them has ended. */
+static unsigned race(struct vt_memo *memo, struct lane *lanes, unsigned count, unsigned rounds)
+{
+    while (rounds--) {
+        for (struct lane *lane = lanes; lane < lanes + count; lane++) {
+            struct entry *entry = lane->slot;
+
+            if (G_LIKELY(matches(entry, lane->tag, lane->bytes, lane->top) &&
+                         lane->at + entry->size <= lane->limit)) {
+                take(memo, lane, entry);
+            } else if (!stumble(memo, lane)) {
+                *lane = lanes[count - 1];
+                return count - 1;
+            }
+        }
+    }
+    return count;
+}
+
+/* The lane stands for @weight look-ups like its last. */
+static void sample(struct vt_memo *memo, struct lane *lane, unsigned weight)
+{
+    struct entry *last = lane->last;
+
+    if (!last)
+        return;
+    adapt(place_of(memo, last->tag), weight, 0);
+    last->next = current_tag(memo, last->next);
+}
+
+void vt_memo_run(struct vt_memo *memo, struct vt_pt_walk *walks, unsigned count)
+{
+    struct lane lanes[VT_BATCH_PIECES];
+    unsigned running = 0;
+
+    for (unsigned i = 0; i < count; i++)
+        running += enter_lane(memo, &lanes[running], &walks[i]);
+    while (running) {
+        /* Rounds of random number end at random places, which samples where the time goes. */
+        memo->random = memo->random * 1664525 + 1013904223;
+
+        unsigned rounds = MAX_ROUNDS - (memo->random >> 25);
+        bool grows = memo->count > (1U << memo->bits) / 4 && memo->bits < MAX_BITS;
+
+        running = race(memo, lanes, running, rounds);
+        for (struct lane *lane = lanes; lane < lanes + running; lane++)
+            sample(memo, lane, rounds);
+        if (grows)
+            grow(memo);
+        for (struct lane *lane = lanes; lane < lanes + running; lane++) {
+            save_counts(lane);
+            make_room(lane);
+            lane->last = grows ? NULL : lane->last;
+            aim(memo, lane);
+        }
+    }
 }

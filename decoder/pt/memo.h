@@ -4,7 +4,10 @@
  *
  * Each place has its own width of window, from one packet to 16 bytes. It widens while the place is
  * hot and its windows repeat, and narrows when they do not. An entry that returns from frames older
- * than itself also names the return addresses that it relied on. One thread owns a memo.
+ * than itself also names the return addresses that it relied on.
+ *
+ * Each look-up needs the result of the one before, and often misses the processor's cache. So
+ * several walks take turns, and each prefetches its next entry. One thread owns a memo.
  */
 #pragma once
 
@@ -15,8 +18,8 @@ struct vt_memo;
 struct vt_memo *vt_memo_new(void);
 void vt_memo_free(struct vt_memo *memo);
 
-/* Whether it has grown so large that it should be replaced, along with the walk's numbers. */
+/* Whether it has grown so large that it should be replaced, along with the walks' numbers. */
 bool vt_memo_is_full(const struct vt_memo *memo);
 
-/* Takes TNTs and TIPs from a plain @walk, while they end by @limit and the walk stays plain. */
-void vt_memo_run(struct vt_memo *memo, struct vt_pt_walk *walk, const uint8_t *limit);
+/* Takes each of @count walks, at most VT_BATCH_PIECES, up to its limit. */
+void vt_memo_run(struct vt_memo *memo, struct vt_pt_walk *walks, unsigned count);

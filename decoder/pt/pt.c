@@ -5,7 +5,8 @@
 #include "decoder/pt/reference.h"
 
 struct decoder {
-    struct vt_pt_walk walk;
+    struct vt_pt_walk walks[VT_BATCH_PIECES];
+    struct vt_return_numbers numbers;
     struct vt_memo *memo;
     struct vt_pt_clean clean;
 };
@@ -22,7 +23,7 @@ static void destroy(void *state)
 {
     struct decoder *decoder = state;
 
-    vt_pt_walk_clear(&decoder->walk);
+    vt_return_numbers_clear(&decoder->numbers);
     vt_pt_clean_clear(&decoder->clean);
     vt_memo_free(decoder->memo);
     g_free(decoder);
@@ -30,15 +31,8 @@ static void destroy(void *state)
 
 static void walk_to(struct decoder *decoder, const uint8_t *limit)
 {
-    struct vt_pt_walk *walk = &decoder->walk;
-
-    while (walk->at < limit) {
-        if (vt_pt_walk_is_plain(walk) && vt_pt_branch_size(*walk->at) &&
-            !walk->track->course->listing)
-            vt_memo_run(decoder->memo, walk, limit);
-        if (walk->at < limit)
-            vt_pt_walk_packet(walk);
-    }
+    decoder->walks->limit = limit;
+    vt_memo_run(decoder->memo, decoder->walks, 1);
 }
 
 /* Walks the clean bytes up to @end, with the stamps from number *@next on that lie among them. */
@@ -52,7 +46,7 @@ static void walk_timed(struct decoder *decoder, size_t end, guint *next)
         if (stamp->offset > end)
             break;
         walk_to(decoder, clean->bytes + stamp->offset);
-        vt_track_time(decoder->walk.track, stamp->time_ns);
+        vt_track_time(decoder->walks->track, stamp->time_ns);
     }
     walk_to(decoder, clean->bytes + end);
 }
@@ -92,7 +86,7 @@ static void rewind_to(struct vt_track *track, const struct checkpoint *checkpoin
 static void walk_segment(struct decoder *decoder, const struct vt_pt_sync *from,
                          const struct vt_pt_sync *to, const uint8_t *trace, guint *next_stamp)
 {
-    struct vt_pt_walk *walk = &decoder->walk;
+    struct vt_pt_walk *walk = decoder->walks;
     struct vt_track *track = walk->track;
     const struct vt_course *course = track->course;
     struct checkpoint checkpoint = {*track, course->step_count, course->instructions,
@@ -105,7 +99,7 @@ static void walk_segment(struct decoder *decoder, const struct vt_pt_sync *from,
     if (!walk->confused)
         return;
     rewind_to(track, &checkpoint);
-    vt_pt_walk_reset(walk);
+    vt_pt_walk_reset(walk, &decoder->numbers);
     vt_pt_reference_walk(course->piece->stream, trace + from->raw_offset,
                          to->raw_offset - from->raw_offset, track);
     if (!has_gap(course, checkpoint.marks))
@@ -125,8 +119,8 @@ static void walk_hardware(struct decoder *decoder, const struct vt_stream *strea
 
     vt_pt_clean(clean, stream, trace, size);
     g_array_append_vals(clean->syncs, &(struct vt_pt_sync){clean->size, size}, 1);
-    decoder->walk.at = clean->bytes;
-    decoder->walk.end = clean->bytes + clean->size;
+    decoder->walks->at = clean->bytes;
+    decoder->walks->end = clean->bytes + clean->size;
     for (guint i = 0; i + 1 < clean->syncs->len; i++) {
         const struct vt_pt_sync *sync = &g_array_index(clean->syncs, struct vt_pt_sync, i);
 
@@ -134,30 +128,37 @@ static void walk_hardware(struct decoder *decoder, const struct vt_stream *strea
     }
 }
 
-static void decode(void *state, const struct vt_piece *piece, const uint8_t *trace, size_t size,
-                   struct vt_track *track)
+static void start(struct decoder *decoder, struct vt_pt_walk *walk, const struct vt_decode_job *job)
+{
+    vt_pt_walk_reset(walk, &decoder->numbers);
+    walk->track = job->track;
+    walk->filtered = vt_pt_config_of(job->piece->stream).flags & VT_PT_FILTERED;
+    walk->limit = walk->end = job->trace + job->size;
+    walk->at = vt_pt_find_psb(job->trace, walk->end);
+    if (job->size && walk->at == walk->end)
+        vt_track_gap(job->track, "a piece of trace has no sync point");
+}
+
+static void decode_batch(void *state, const struct vt_decode_job *jobs, unsigned count)
 {
     struct decoder *decoder = state;
-    struct vt_pt_walk *walk = &decoder->walk;
-    const uint8_t *first = vt_pt_find_psb(trace, trace + size);
+    unsigned soft = 0;
 
     if (vt_memo_is_full(decoder->memo)) {
         vt_memo_free(decoder->memo);
         decoder->memo = vt_memo_new();
-        vt_pt_walk_clear(walk);
+        vt_return_numbers_clear(&decoder->numbers);
     }
-    vt_pt_walk_reset(walk);
-    walk->track = track;
-    walk->filtered = vt_pt_config_of(piece->stream).flags & VT_PT_FILTERED;
-    if (size && first == trace + size)
-        vt_track_gap(track, "a piece of trace has no sync point");
-    if (piece->stream->record.source != VT_SOURCE_SOFT) {
-        walk_hardware(decoder, piece->stream, trace, size);
-        return;
+    for (const struct vt_decode_job *job = jobs; job < jobs + count; job++) {
+        if (job->piece->stream->record.source != VT_SOURCE_SOFT) {
+            start(decoder, decoder->walks, job);
+            walk_hardware(decoder, job->piece->stream, job->trace, job->size);
+        }
     }
-    walk->at = first;
-    walk->end = trace + size;
-    walk_to(decoder, walk->end);
+    for (const struct vt_decode_job *job = jobs; job < jobs + count; job++)
+        if (job->piece->stream->record.source == VT_SOURCE_SOFT)
+            start(decoder, &decoder->walks[soft++], job);
+    vt_memo_run(decoder->memo, decoder->walks, soft);
 }
 
-const struct vt_packet_decoder vt_pt_decoder = {create, destroy, decode};
+const struct vt_packet_decoder vt_pt_decoder = {create, destroy, NULL, decode_batch};

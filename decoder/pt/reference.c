@@ -110,6 +110,7 @@ static void take_event(struct reference *reference, const struct pt_event *event
     case ptev_enabled:
         stamp(reference, tsc, 1);
         reference->last = 0;
+        reference->syncing &= event->status_update;
         if (!event->status_update)
             vt_track_begin(track, event->variant.enabled.ip);
         break;
@@ -136,6 +137,11 @@ static void take_event(struct reference *reference, const struct pt_event *event
             reach(track, reference->decision);
         if (reference->decision || !track->block)
             set_mode(track, event->variant.exec_mode.mode);
+        if (event->status_update && !event->ip_suppressed && reference->syncing) {
+            stamp(reference, tsc, 1);
+            vt_track_sync(track, event->variant.exec_mode.ip);
+            reference->syncing = false;
+        }
         break;
     case ptev_overflow:
         reference->decision = 0;

@@ -41,12 +41,12 @@ static void push_call(struct vt_track *track, struct vt_returns *returns)
     if (!returns || !vt_block_info(track->block)->calls)
         return;
 
-    uintptr_t number = (uintptr_t)vt_table_get(&returns->numbers, address, 0);
+    uintptr_t number = (uintptr_t)vt_table_get(&returns->numbers->by_address, address, 0);
 
     if (!number) {
-        number = returns->addresses->len;
-        g_array_append_val(returns->addresses, address);
-        vt_table_put(&returns->numbers, address, 0, number);
+        number = returns->numbers->addresses->len;
+        g_array_append_val(returns->numbers->addresses, address);
+        vt_table_put(&returns->numbers->by_address, address, 0, number);
     }
     make_room(track, returns);
     *returns->top++ = number;
@@ -65,7 +65,7 @@ static uint64_t pop(struct vt_pt_walk *walk, bool relied_on)
         if (relied_on && returns->base - returns->top <= 4)
             returns->used[4 - (returns->base - returns->top)] = number;
     }
-    return g_array_index(returns->addresses, uint64_t, number);
+    return g_array_index(returns->numbers->addresses, uint64_t, number);
 }
 
 static void forget(struct vt_pt_walk *walk)
@@ -75,20 +75,21 @@ static void forget(struct vt_pt_walk *walk)
     vt_returns_empty(&walk->returns);
 }
 
-void vt_pt_walk_reset(struct vt_pt_walk *walk)
+void vt_pt_walk_reset(struct vt_pt_walk *walk, struct vt_return_numbers *numbers)
 {
-    if (!walk->returns.addresses)
-        walk->returns.addresses = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint64_t)), 1);
+    walk->returns.numbers = numbers;
+    if (!numbers->addresses)
+        numbers->addresses = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint64_t)), 1);
     walk->mode = 0;
     walk->confused = walk->interrupted = false;
     walk->returns.base = walk->returns.lowest = walk->returns.stack;
     forget(walk);
 }
 
-void vt_pt_walk_clear(struct vt_pt_walk *walk)
+void vt_return_numbers_clear(struct vt_return_numbers *numbers)
 {
-    vt_table_clear(&walk->returns.numbers);
-    g_clear_pointer(&walk->returns.addresses, g_array_unref);
+    vt_table_clear(&numbers->by_address);
+    g_clear_pointer(&numbers->addresses, g_array_unref);
 }
 
 /* Unless the track is off already, which has its own cause. */

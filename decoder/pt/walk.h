@@ -16,12 +16,19 @@ typedef uint32_t vt_quad __attribute__((vector_size(16), aligned(4), may_alias))
 #define VT_RETURNS_SIZE 4096
 #define VT_RETURNS_MARGIN 1024
 
+/* Starts zeroed. Walks that share a memo share these too. */
+struct vt_return_numbers {
+    struct vt_table by_address;
+    GArray *addresses;
+};
+
+void vt_return_numbers_clear(struct vt_return_numbers *numbers);
+
 /* The stack of return compression. It holds numbers for addresses, and 0 below what is known. */
 struct vt_returns {
     uint32_t stack[VT_RETURNS_SIZE];
     uint32_t *top; /* past the newest entry */
-    struct vt_table numbers;
-    GArray *addresses;
+    struct vt_return_numbers *numbers;
     /* Since they were last set: the lowest top, and the entries below @base that were relied on. */
     uint32_t *base;
     uint32_t *lowest;
@@ -47,6 +54,7 @@ enum vt_pt_expect {
 struct vt_pt_walk {
     struct vt_track *track;
     const uint8_t *at;
+    const uint8_t *limit; /* where to pause */
     const uint8_t *end;
     uint64_t last_ip;
     uint64_t sync_ip; /* from the FUP of this PSB+, or 0 */
@@ -60,9 +68,8 @@ struct vt_pt_walk {
     struct vt_returns returns;
 };
 
-/* Gets ready for packets that start with a PSB. Numbers of addresses last until it is cleared. */
-void vt_pt_walk_reset(struct vt_pt_walk *walk);
-void vt_pt_walk_clear(struct vt_pt_walk *walk);
+/* Gets ready for packets that start with a PSB. */
+void vt_pt_walk_reset(struct vt_pt_walk *walk, struct vt_return_numbers *numbers);
 
 /* Takes the packet at @walk->at, and may skip some after it. */
 void vt_pt_walk_packet(struct vt_pt_walk *walk);

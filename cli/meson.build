@@ -1,5 +1,5 @@
 sources = files('main.c')
-deps = [lib_dep, get_variable('collector_dep', []), decoder_dep,
+deps = [lib_dep, collector_dep, decoder_dep,
         dependency('json-c', include_type: 'system')]
 
 # Each folder adds the names of its `vt_NAME_command` and `vt_NAME_view` definitions to these lists,
@@ -21,5 +21,4 @@ foreach macro, names : {'VT_COMMANDS(X)': commands, 'VT_VIEWS(X)': views}
 endforeach
 sources += configure_file(output: 'registry.h', configuration: registry)
 
-vtrace = executable('vtrace', sources, dependencies: deps, install: true,
-                    link_args: ['-rdynamic', '-Wl,--unresolved-symbols=ignore-in-object-files'])
+vtrace = executable('vtrace', sources, dependencies: deps, install: true)

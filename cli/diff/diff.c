@@ -1,3 +1,4 @@
+#include <math.h>
 #include <string.h>
 
 #include "cli/command.h"
@@ -112,7 +113,17 @@ static char *describe_value(const json_object *value)
     return g_strdup_printf("mostly %s", vt_row_text(vt_row_item(value, "top", 0), "value"));
 }
 
-/* Addresses differ from run to run, and so do the ends of a range that is only sampled. */
+/* The ends of a range that is only sampled differ a little from run to run. */
+static bool range_moved(const json_object *old, const json_object *new)
+{
+    double old_min = vt_row_real(old, "min"), old_max = vt_row_real(old, "max");
+    double moved =
+        MAX(fabs(vt_row_real(new, "min") - old_min), fabs(vt_row_real(new, "max") - old_max));
+
+    return moved > (old_max - old_min) / 4;
+}
+
+/* Addresses differ in every run, and are left out. */
 static void add_value(json_object *list, const json_object *old, const json_object *new,
                       bool cost_changed)
 {
@@ -123,6 +134,9 @@ static void add_value(json_object *list, const json_object *old, const json_obje
 
     if (!strcmp(was, is) || g_str_has_prefix(vt_row_text(new, "max"), "0x") ||
         !(cost_changed || steady))
+        return;
+    if (MAX(vt_row_real(old, "invariance"), vt_row_real(new, "invariance")) < 0.5 &&
+        !range_moved(old, new))
         return;
 
     json_object *item = vt_list_add_object(list);
@@ -152,7 +166,7 @@ static int compare_functions(const void *left, const void *right, void *diff)
 {
     const struct vt_function_change *a = left, *b = right;
 
-    return vt_descending(regressed(diff, &a->total), regressed(diff, &b->total)) ?: vt_descending(distance(diff, &a->self), distance(diff, &b->self)) ?: compare_figures(&a->total, &b->total, diff);
+    return vt_descending(regressed(diff, &a->total), regressed(diff, &b->total)) ?: vt_descending(distance(diff, &a->self) + distance(diff, &a->total), distance(diff, &b->self) + distance(diff, &b->total)) ?: vt_descending(median(diff, &b->total, VT_NEW), median(diff, &a->total, VT_NEW)) ?: strcmp(a->total.label, b->total.label);
 }
 
 static void add_function(struct vt_table *table, const struct diff *diff,

@@ -56,10 +56,11 @@ static void print_function(const struct vt_table *table, const json_object *row,
 {
     g_autofree char *old_calls = vt_table_format(table, row, "old_calls", VT_COLUMN_COUNT);
     g_autofree char *new_calls = vt_table_format(table, row, "new_calls", VT_COLUMN_COUNT);
+    g_autofree char *name = vt_table_format(table, row, "function", VT_COLUMN_NAME);
     bool own = vt_row_count(row, "old_self") != vt_row_count(row, "new_self");
 
     print_figures(table, row, kind, out);
-    vt_print(out, own ? VT_STYLE_BOLD : VT_STYLE_PLAIN, "%s", vt_row_text(row, "function"));
+    vt_print(out, own ? VT_STYLE_BOLD : VT_STYLE_PLAIN, "%s", name);
     if (strcmp(old_calls, new_calls))
         vt_print(out, VT_STYLE_DIM, "  (calls: %s → %s)", old_calls, new_calls);
     else if (!own && vt_row_count(row, "old") != vt_row_count(row, "new"))
@@ -79,6 +80,37 @@ static void print_function(const struct vt_table *table, const json_object *row,
     }
 }
 
+/* Whether @row changed only in its callees, and by just as much as @first. */
+static bool passes_on(const json_object *row, const json_object *first)
+{
+    return vt_row_count(row, "old_self") == vt_row_count(row, "new_self") &&
+           !vt_row_length(row, "values") &&
+           vt_row_count(row, "new") - vt_row_count(row, "old") ==
+               vt_row_count(first, "new") - vt_row_count(first, "old");
+}
+
+/* A run of such callers takes one line. Returns the index of the row after it. */
+static size_t print_callers(const struct vt_table *table, size_t first, struct vt_out *out)
+{
+    const json_object *row = vt_table_row(table, first);
+    size_t next = first + 1;
+
+    for (; passes_on(row, row) && next < vt_table_length(table) &&
+           passes_on(vt_table_row(table, next), row);
+         next++) {
+        g_autofree char *name =
+            vt_table_format(table, vt_table_row(table, next), "function", VT_COLUMN_NAME);
+
+        if (next == first + 1)
+            vt_print(out, VT_STYLE_DIM, "%*sand as much in %s", DETAIL_INDENT, "", name);
+        else
+            vt_print(out, VT_STYLE_DIM, ", %s", name);
+    }
+    if (next > first + 1)
+        vt_print(out, VT_STYLE_PLAIN, "\n");
+    return next;
+}
+
 void vt_diff_print(struct vt_table *table, enum vt_column_kind kind, struct vt_out *out)
 {
     const json_object *whole = json_object_object_get(table->document, "whole");
@@ -89,7 +121,7 @@ void vt_diff_print(struct vt_table *table, enum vt_column_kind kind, struct vt_o
     vt_print(out, VT_STYLE_BOLD, "%s\n", vt_row_text(whole, "function"));
     print_spread(table, whole, kind, out);
     vt_print(out, VT_STYLE_PLAIN, vt_table_length(table) ? "\n" : "\nNo function changed.\n");
-    for (size_t i = 0; i < vt_table_length(table); i++)
+    for (size_t i = 0; i < vt_table_length(table); i = print_callers(table, i, out))
         print_function(table, vt_table_row(table, i), kind, out);
     if (vt_row_length(table->document, "syscalls"))
         vt_print(out, VT_STYLE_PLAIN, "\n");

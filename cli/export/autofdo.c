@@ -96,7 +96,7 @@ static void add_insn(struct node *function, const struct vt_counted_insn *insn)
     if (!depth || !vt_file_line(insn->file, insn->offset, &line) || !line.line)
         return;
     for (size_t i = depth - 1; i > 0; i--) {
-        g_autofree char *site = position(&frames[i], 0);
+        g_autofree char *site = position(&frames[i], frames[i].discriminator);
         g_autofree char *symbol = plain_symbol(frames[i - 1].symbol ?: "");
 
         function = child_of(function, g_strdup_printf("%s: %s", site, symbol));

@@ -11,6 +11,7 @@
 #define RECORD_AUXTRACE_INFO 70
 #define RECORD_AUXTRACE 71
 #define AUXTRACE_INTEL_PT 1
+#define FEATURE_AUXTRACE 18
 /* Any number past the fixed ones: the file itself says which PMU is Intel PT. */
 #define PMU_TYPE 8
 #define CONFIG_PT 1
@@ -194,6 +195,7 @@ static struct head make_head(const struct vt_stream *stream)
         .attr_size = attr_size,
         .attrs = {offsetof(struct head, attr), attr_size},
         .data = {sizeof(struct head)},
+        .features = {1 << FEATURE_AUXTRACE},
         .id = EVENT_ID,
         .attr =
             {
@@ -234,6 +236,13 @@ bool vt_export_perf(const struct vt_export *export, GError **error)
         written = put_part(&writer, parts->pdata[i], error);
     vt_code_files_clear(&writer.code);
     head.data.size = ftello(export->file) - head.data.offset;
+    /*
+     * perf queues at once all the trace that the index lists, or all there is if the index is
+     * empty. With one entry that is not trace, it takes each part as it comes.
+     */
+    fwrite((uint64_t[]){ftello(export->file) + sizeof(struct section), 3 * sizeof(uint64_t), 1,
+                        head.data.offset, sizeof(struct perf_event_header)},
+           sizeof(uint64_t), 5, export->file);
     fseeko(export->file, 0, SEEK_SET);
     fwrite(&head, sizeof(head), 1, export->file);
     return written;

@@ -158,6 +158,7 @@ static void put_input(struct writer *writer, const struct vt_reading *reading,
 {
     g_autoptr(GPtrArray) open = g_ptr_array_new();
     g_autoptr(vt_table) notes = vt_table_new("", NULL, 0);
+    g_autofree char *times = vt_reading_time_note(reading, true);
     g_autofree char *shortest =
         slices.timed ? vt_format_time(slices.shortest) : vt_format_count(slices.shortest);
 
@@ -172,7 +173,7 @@ static void put_input(struct writer *writer, const struct vt_reading *reading,
     vt_table_say_notes(notes);
     vt_reading_qualify(reading, notes);
     if (slices.timed)
-        vt_reading_qualify_times(reading, notes);
+        vt_table_note(notes, "%s", times);
     for (guint i = 0; i < flow->threads->len; i++)
         put_thread(writer, &g_array_index(flow->threads, struct vt_thread_cost, i));
     if (flow->threads->len)

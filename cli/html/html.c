@@ -28,10 +28,24 @@ struct page {
     size_t *indexes; /* by function: one more than its index in @functions, or 0 */
 };
 
+/* Labels are cut at their ends, and "libsqlite3.so.0+0xfc9b0" would lose what tells it apart. */
+static char *label_of(const struct vt_merged_function *function)
+{
+    const char *name = vt_merged_name(function), *module = function->routine->file->name;
+
+    if (g_str_has_prefix(name, module) && name[strlen(module)] == '+')
+        return g_strdup_printf("%s in %s", name + strlen(module) + 1, module);
+    return vt_short_name(name);
+}
+
 static size_t index_of(struct page *page, const struct vt_merged_function *function)
 {
     if (!page->indexes[function->index]) {
-        vt_row_set_function(vt_list_add_object(page->functions), page->reading, function);
+        json_object *row = vt_list_add_object(page->functions);
+        g_autofree char *label = label_of(function);
+
+        vt_row_set_function(row, page->reading, function);
+        vt_row_set_text(row, "label", label);
         page->indexes[function->index] = json_object_array_length(page->functions);
     }
     return page->indexes[function->index] - 1;
@@ -184,10 +198,9 @@ static void add_notes(struct page *page, struct vt_path_values *values)
     vt_row_set(page->data, "estimated", json_object_new_boolean(notes->estimated));
     vt_row_set_text(page->data, "cost", costs[reading->options.ranking]);
 
-    g_autoptr(vt_table) times = vt_table_new("", NULL, 0);
+    g_autofree char *times = vt_reading_time_note(reading, true);
 
-    vt_reading_qualify_times(reading, times);
-    vt_row_set(page->data, "time_note", json_object_get(vt_row_item(times->document, "notes", 0)));
+    vt_row_set_text(page->data, "time_note", times);
 }
 
 /* One decoding gives all but the tables. */
@@ -221,7 +234,7 @@ static bool add_profile(struct page *page, GError **error)
 
 static bool add_table(struct page *page, const struct vt_view *view, GError **error)
 {
-    static const char *const kinds[] = {"text", "number", "count", "time", "share"};
+    static const char *const kinds[] = {"text", "number", "count", "time", "share", "text"};
     size_t top = page->reading->options.top;
     g_autoptr(vt_table) table = vt_view_build(
         view, page->reading, view == page->view && top ? top % SIZE_MAX : MOST_ROWS, error);
@@ -232,6 +245,7 @@ static bool add_table(struct page *page, const struct vt_view *view, GError **er
     json_object *item = vt_list_add_object(json_object_object_get(page->data, "tables"));
     json_object *columns = vt_row_add_list(item, "columns");
 
+    vt_view_condense(view, table);
     vt_row_set_text(item, "view", view->name);
     vt_row_set(item, "rows", json_object_get(table->rows));
     vt_row_set_count(item, "omitted", table->omitted);
@@ -258,7 +272,7 @@ static bool add_tables(struct page *page, GError **error)
     const struct vt_view *passes[] = {
         built_in || view == &vt_threads_view || view == &vt_gaps_view ? NULL : view,
         waited && view != &vt_waits_view ? &vt_waits_view : NULL,
-        vt_row_count(summary, "values_joined") && view != &vt_gaps_view ? &vt_gaps_view : NULL,
+        vt_row_count(summary, "values_joined") && view != &vt_why_view ? &vt_why_view : NULL,
     };
 
     vt_row_add_list(page->data, "tables");

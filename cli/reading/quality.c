@@ -58,26 +58,34 @@ void vt_reading_qualify(const struct vt_reading *reading, struct vt_table *table
         vt_reading_qualify_times(reading, table);
 }
 
-void vt_reading_qualify_times(const struct vt_reading *reading, struct vt_table *table)
+char *vt_reading_time_note(const struct vt_reading *reading, bool for_timeline)
 {
     bool soft = false;
     uint64_t stall_ns = 0;
 
+    if (!reading->cost.ns)
+        return g_strdup("this trace has no timestamps, so it shows no times");
     for (size_t i = 0; i < reading->input_count; i++) {
         soft |= reading->inputs[i].model->start.source == VT_SOURCE_SOFT;
         stall_ns += reading->inputs[i].flow->stall_ns;
     }
 
+    GString *note = g_string_new("times are estimated between timestamps");
     g_autofree char *stall = vt_format_time(stall_ns);
-    g_autofree char *apart =
-        stall_ns ? g_strdup_printf("; %s for which vtrace held threads up is left out", stall)
-                 : NULL;
 
-    if (!reading->cost.ns)
-        vt_table_note(table, "this trace has no timestamps, so it shows no times");
-    else
-        vt_table_note(table, "times are estimated between timestamps%s%s",
-                      soft ? ", and include the overhead of software tracing" : "", apart ?: "");
+    if (soft)
+        g_string_append(note, ". They include tracing overhead");
+    if (soft && stall_ns)
+        g_string_append_printf(note, "%s %s for which vtrace stalled threads",
+                               for_timeline ? ", and" : ", but not", stall);
+    return g_string_free(note, FALSE);
+}
+
+void vt_reading_qualify_times(const struct vt_reading *reading, struct vt_table *table)
+{
+    g_autofree char *note = vt_reading_time_note(reading, false);
+
+    vt_table_note(table, "%s", note);
 }
 
 void vt_reading_warn(const struct vt_reading *reading)

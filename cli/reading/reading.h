@@ -92,6 +92,9 @@ void vt_reading_qualify(const struct vt_reading *reading, struct vt_table *table
 /* For a view that shows times: adds the notes on what they mean. */
 void vt_reading_qualify_times(const struct vt_reading *reading, struct vt_table *table);
 
+/* That note. A timeline's clock runs on through stalls, which are in no cost. */
+char *vt_reading_time_note(const struct vt_reading *reading, bool for_timeline);
+
 /* Says the same on standard error, for output that has no place for notes. */
 void vt_reading_warn(const struct vt_reading *reading);
 

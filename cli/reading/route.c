@@ -60,17 +60,12 @@ static void add_lines(GPtrArray *words, const GArray *steps)
     }
 }
 
-static void add_offsets(GPtrArray *words, const struct vt_path *path)
+static void add_addresses(GPtrArray *words, const struct vt_path *path)
 {
-    uint64_t entry = path->routine->entry;
-
     for (const struct vt_range *range = path->ranges; range < path->ranges + path->range_count;
          range++)
         g_ptr_array_add(
-            words,
-            g_strdup_printf("%c%" PRIx64 "..%" PRIx64, range->start < entry ? '-' : '+',
-                            range->start < entry ? entry - range->start : range->start - entry,
-                            range->start < entry ? entry - range->end : range->end - entry));
+            words, g_strdup_printf("0x%" PRIx64, vt_file_link_address(range->file, range->start)));
 }
 
 static char *format_route(const struct vt_path *path, const GArray *steps)
@@ -82,7 +77,7 @@ static char *format_route(const struct vt_path *path, const GArray *steps)
     if (steps->len)
         add_lines(words, steps);
     else
-        add_offsets(words, path);
+        add_addresses(words, path);
     for (guint i = 0; i < words->len; i++) {
         g_string_append(route, i ? " → " : "");
         if (words->len > most && i == most / 2) {

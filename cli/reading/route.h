@@ -15,7 +15,8 @@ struct vt_step {
  */
 GArray *vt_path_steps(const struct vt_path *path);
 
-/* "table.c:41 → 47 → 52" or "+0..1c → +4c..60", from the entry. Free it with g_free(). */
+/* "table.c:41 → 47 → 52" or its start and where it jumped: "0x1140 → 0x118c". Free it with
+ * g_free(). */
 char *vt_path_route(const struct vt_path *path);
 
 /* The same from its @steps, and with " ↺" if it ends in a back edge. */

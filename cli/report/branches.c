@@ -7,7 +7,7 @@ static const struct vt_column columns[] = {
     {"taken", "times", VT_COLUMN_COUNT},
     {"not_taken", "not taken", VT_COLUMN_COUNT},
     {"place", "branch"},
-    {"function", "function"},
+    {"function", "function", VT_COLUMN_NAME},
     {"file"},
     {"line"},
     {"address"},
@@ -62,22 +62,16 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
     return true;
 }
 
-static void print_targets(G_GNUC_UNUSED const struct vt_table *table, const json_object *row,
-                          struct vt_out *out)
+static void condense(json_object *row)
 {
     g_autofree char *targets = vt_format_targets(row);
 
     if (*targets)
-        vt_print(out, VT_STYLE_DIM, "%16s%s\n", "", targets);
-}
-
-static void print(const struct vt_table *table, struct vt_out *out)
-{
-    vt_table_print_rows(table, print_targets, out);
+        vt_list_add_text(vt_row_add_list(row, "below"), targets);
 }
 
 const struct vt_view vt_branches_view = {
     "branches",     "Which way each conditional branch went, and where indirect ones led",
     columns,        30,
-    build,          print,
+    build,          .condense = condense,
     .streams = true};

@@ -10,7 +10,7 @@ static const struct vt_column columns[] = {
     {"wait_ns", "waiting", VT_COLUMN_TIME},
     {"start_ns", "at", VT_COLUMN_TIME},
     {"id", "--call"},
-    {"function", "function"},
+    {"function", "function", VT_COLUMN_NAME},
     {"values", "values"},
     {"tid"},
     {0},
@@ -277,21 +277,24 @@ static void print(const struct vt_table *table, struct vt_out *out)
     for (size_t i = 0; i < MIN(vt_row_length(table->document, "distributions"), SHOWN_FUNCTIONS);
          i++)
         print_distribution(&shown, vt_row_item(table->document, "distributions", i), out);
-    for (size_t i = 0; i < vt_table_length(table); i++) {
-        json_object *row = vt_table_row(table, i);
-        g_autoptr(GString) text = g_string_new(NULL);
-
-        for (size_t j = 0; j < vt_row_length(row, "values"); j++)
-            g_string_append_printf(text, "%s%s = %s", j ? ", " : "",
-                                   vt_row_text(vt_row_item(row, "values", j), "name"),
-                                   vt_row_text(vt_row_item(row, "values", j), "value"));
-        vt_row_set_text(row, "values", text->str);
-    }
     vt_table_print_rows(&shown, NULL, out);
 }
 
+static void condense(json_object *row)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    for (size_t i = 0; i < vt_row_length(row, "values"); i++) {
+        const json_object *value = vt_row_item(row, "values", i);
+
+        g_string_append_printf(text, "%s%s = %s", i ? ", " : "", vt_row_text(value, "name"),
+                               vt_row_text(value, "value"));
+    }
+    vt_row_set_text(row, "values", text->str);
+}
+
 const struct vt_view vt_calls_view = {
-    "calls",        "The latency of --function, and its costliest calls with their values",
-    columns,        10,
-    build,          print,
-    .streams = true};
+    "calls",         "The latency of --function, and its costliest calls with their values",
+    columns,         10,
+    build,           print,
+    .streams = true, .condense = condense};

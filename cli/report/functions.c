@@ -2,18 +2,12 @@
 #include "cli/report/view.h"
 
 static const struct vt_column function_columns[] = {
-    {"self_share", "self", VT_COLUMN_SHARE},
-    {"total_share", "total", VT_COLUMN_SHARE},
-    {"calls", "calls", VT_COLUMN_COUNT},
-    {"self", "instructions", VT_COLUMN_COUNT},
-    {"total", "with callees", VT_COLUMN_COUNT},
-    {"self_ns", "time", VT_COLUMN_TIME},
-    {"total_ns", "with callees", VT_COLUMN_TIME},
-    {"self_wait_ns", NULL, VT_COLUMN_TIME},
-    {"total_wait_ns", NULL, VT_COLUMN_TIME},
-    {"module", "module"},
-    {"function", "function"},
-    {0},
+    {"self_share", "self", VT_COLUMN_SHARE},      {"total_share", "total", VT_COLUMN_SHARE},
+    {"calls", "calls", VT_COLUMN_COUNT},          {"self", "instructions", VT_COLUMN_COUNT},
+    {"total", "with callees", VT_COLUMN_COUNT},   {"self_ns", "time", VT_COLUMN_TIME},
+    {"total_ns", "with callees", VT_COLUMN_TIME}, {"self_wait_ns", NULL, VT_COLUMN_TIME},
+    {"total_wait_ns", NULL, VT_COLUMN_TIME},      {"module", "module"},
+    {"function", "function", VT_COLUMN_NAME},     {0},
 };
 
 static bool build_functions(struct vt_reading *reading, struct vt_table *table, GError **error)

@@ -1,5 +1,3 @@
-#include <inttypes.h>
-
 #include "cli/reading/route.h"
 #include "cli/report/view.h"
 #include "decoder/views/place.h"
@@ -13,7 +11,7 @@ static const struct vt_column columns[] = {
     {"trips", "min/median/max trips", VT_COLUMN_NUMBER},
     {"depth", "depth", VT_COLUMN_NUMBER},
     {"place", "loop"},
-    {"function", "function"},
+    {"function", "function", VT_COLUMN_NAME},
     {"file"},
     {"line"},
     {"address"},
@@ -101,7 +99,8 @@ static uint64_t median_trips(const struct vt_loop *loop)
     return 0;
 }
 
-/* A rotated loop starts in its body, and then the branch back has the line of its `for` or `while`.
+/* A rotated loop starts in its body, and then the branch that leads there has the line of its `for`
+ * or `while`.
  */
 static struct vt_source_frame loop_statement(const struct vt_loop *loop,
                                              struct vt_counted_code code)
@@ -109,10 +108,12 @@ static struct vt_source_frame loop_statement(const struct vt_loop *loop,
     struct vt_source_frame best[VT_MAX_INLINING], frames[VT_MAX_INLINING];
     size_t depth = vt_file_frames(loop->file, loop->header, best);
 
-    for (size_t i = vt_counted_code_find(code, loop->header); depth && i < code.count; i++) {
-        size_t count = code.insns[i].target == loop->header
-                           ? vt_file_frames(loop->file, code.insns[i].offset, frames)
-                           : 0;
+    for (size_t i = 0; depth && i < code.count; i++) {
+        const struct vt_counted_insn *insn = &code.insns[i];
+        bool leads_there = insn->target == loop->header
+                               ? insn->offset >= loop->header
+                               : insn->not_taken && insn->offset + insn->size == loop->header;
+        size_t count = leads_there ? vt_file_frames(loop->file, insn->offset, frames) : 0;
 
         if (count && (count < depth || (count == depth && frames->file == best->file &&
                                         frames->line < best->line))) {
@@ -167,19 +168,17 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
     return true;
 }
 
-static void print(const struct vt_table *table, struct vt_out *out)
+static void condense(json_object *row)
 {
-    for (size_t i = 0; i < vt_table_length(table); i++) {
-        json_object *row = vt_table_row(table, i), *trips = json_object_object_get(row, "trips");
-        g_autofree char *text =
-            g_strdup_printf("%" PRIu64 " / %" PRIu64 " / %" PRIu64, vt_row_count(trips, "min"),
-                            vt_row_count(trips, "median"), vt_row_count(trips, "max"));
+    const json_object *trips = json_object_object_get(row, "trips");
+    g_autofree char *text =
+        g_strdup_printf("%s / %s / %s", vt_row_text(trips, "min"), vt_row_text(trips, "median"),
+                        vt_row_text(trips, "max"));
 
-        vt_row_set_text(row, "trips", text);
-    }
-    vt_table_print_rows(table, NULL, out);
+    vt_row_set_text(row, "trips", text);
 }
 
-const struct vt_view vt_loops_view = {
-    "loops",        "Each loop's entries, trip counts and time", columns, 30, build, print,
-    .streams = true};
+const struct vt_view vt_loops_view = {"loops",        "Each loop's entries, trip counts and time",
+                                      columns,        30,
+                                      build,          .condense = condense,
+                                      .streams = true};

@@ -122,23 +122,18 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
     return true;
 }
 
-static void print(const struct vt_table *table, struct vt_out *out)
+static void condense(json_object *row)
 {
-    for (size_t i = 0; i < vt_table_length(table); i++) {
-        json_object *row = vt_table_row(table, i);
-        g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(NULL);
 
-        for (size_t j = 0; j < MIN(vt_row_length(row, "mnemonics"), SHOWN_MNEMONICS); j++) {
-            const json_object *item = vt_row_item(row, "mnemonics", j);
+    for (size_t i = 0; i < MIN(vt_row_length(row, "mnemonics"), SHOWN_MNEMONICS); i++) {
+        const json_object *item = vt_row_item(row, "mnemonics", i);
 
-            g_string_append_printf(
-                text, "%s%s %.0f%%", j ? ", " : "", vt_row_text(item, "mnemonic"),
-                100 * vt_row_real(item, "count") / vt_row_real(row, "instructions"));
-        }
-        vt_row_set_text(row, "mnemonics", text->str);
+        g_string_append_printf(text, "%s%s %.0f%%", i ? ", " : "", vt_row_text(item, "mnemonic"),
+                               100 * vt_row_real(item, "count") / vt_row_real(row, "instructions"));
     }
-    vt_table_print_rows(table, NULL, out);
+    vt_row_set_text(row, "mnemonics", text->str);
 }
 
-const struct vt_view vt_mix_view = {"mix", "The kinds of instruction that ran", columns, 0, build,
-                                    print};
+const struct vt_view vt_mix_view = {
+    "mix", "The kinds of instruction that ran", columns, 0, build, .condense = condense};

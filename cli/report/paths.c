@@ -14,7 +14,7 @@ static const struct vt_column columns[] = {
     {"count", "count", VT_COLUMN_COUNT},
     {"instructions", "instructions", VT_COLUMN_COUNT},
     {"time_ns", "time", VT_COLUMN_TIME},
-    {"function", "function"},
+    {"function", "function", VT_COLUMN_NAME},
     {"route", "path"},
     {"module"},
     {"file"},

@@ -37,6 +37,12 @@ struct vt_table *vt_view_build(const struct vt_view *view, struct vt_reading *re
     return g_steal_pointer(&table);
 }
 
+void vt_view_condense(const struct vt_view *view, struct vt_table *table)
+{
+    for (size_t i = 0; view->condense && i < vt_table_length(table); i++)
+        view->condense(vt_table_row(table, i));
+}
+
 static char *usage_text(void)
 {
     GString *text = g_string_new(
@@ -104,12 +110,11 @@ static bool print_view(const struct vt_view *view, struct output *output, GError
         vt_table_print_csv(table, &output->out);
         vt_table_say_notes(table);
     } else {
+        vt_view_condense(view, table);
         if (view->print)
             view->print(table, &output->out);
         else
             vt_table_print_rows(table, NULL, &output->out);
-        if (!vt_table_length(table))
-            vt_print(&output->out, VT_STYLE_PLAIN, "No %s to show.\n", view->name);
         vt_table_print_notes(table, &output->out);
     }
     return vt_out_close(&output->out, error);

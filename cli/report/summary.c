@@ -29,7 +29,7 @@ static const struct vt_column function_columns[] = {
     {"calls", "calls", VT_COLUMN_COUNT},
     {"self", "instructions", VT_COLUMN_COUNT},
     {"module", "module"},
-    {"function", "function"},
+    {"function", "function", VT_COLUMN_NAME},
     {0},
 };
 

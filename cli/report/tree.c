@@ -104,9 +104,11 @@ static char *indent_stack(const json_object *row, const json_object *above)
     g_string_append_printf(text, "%*s", (int)(shared % MAX_INDENT) * 2, "");
     if (shared >= MAX_INDENT)
         g_string_append_printf(text, "[%zu] ", shared);
-    for (size_t i = shared; i < length; i++)
-        g_string_append_printf(text, "%s%s", i > shared ? " → " : "",
-                               json_object_get_string(vt_row_item(row, "stack", i)));
+    for (size_t i = shared; i < length; i++) {
+        g_autofree char *name = vt_short_name(json_object_get_string(vt_row_item(row, "stack", i)));
+
+        g_string_append_printf(text, "%s%s", i > shared ? " → " : "", name);
+    }
     return g_string_free(text, FALSE);
 }
 

@@ -18,11 +18,15 @@ struct vt_view {
     void (*print)(const struct vt_table *table, struct vt_out *out);
     /* It may have millions of rows and never looks back at one, so they can be written at once. */
     bool streams;
+    /* For people: turns the lists in a row into text, and may add a list of lines as "below". */
+    void (*condense)(json_object *row);
 };
 
 /* A table of at most @limit rows, or of all if that is 0, marked as its inputs demand. */
 struct vt_table *vt_view_build(const struct vt_view *view, struct vt_reading *reading, size_t limit,
                                GError **error);
+
+void vt_view_condense(const struct vt_view *view, struct vt_table *table);
 
 #define VT_DECLARE_VIEW(name) extern const struct vt_view vt_##name##_view;
 VT_VIEWS(VT_DECLARE_VIEW)

@@ -1,6 +1,7 @@
 #include "decoder/views/waits.h"
 #include "cli/reading/route.h"
 #include "cli/report/view.h"
+#include "lib/base/units.h"
 
 #define SHOWN_FRAMES 8
 
@@ -125,44 +126,40 @@ static char *format_stack(const json_object *row, const char *field)
     size_t length = vt_row_length(row, field);
     GString *text = g_string_new(NULL);
 
-    for (size_t i = 0; i < MIN(length, SHOWN_FRAMES); i++)
-        g_string_append_printf(text, "%s%s", i ? " ← " : "",
-                               json_object_get_string(vt_row_item(row, field, length - 1 - i)));
+    for (size_t i = 0; i < MIN(length, SHOWN_FRAMES); i++) {
+        g_autofree char *name =
+            vt_short_name(json_object_get_string(vt_row_item(row, field, length - 1 - i)));
+
+        g_string_append_printf(text, "%s%s", i ? " ← " : "", name);
+    }
     g_string_append(text, length > SHOWN_FRAMES ? " ← …" : "");
     return g_string_free(text, FALSE);
 }
 
-static void print_waker(const struct vt_table *table, const json_object *row, struct vt_out *out)
+static void condense(json_object *row)
 {
-    g_autofree char *waker = format_stack(row, "waker_stack");
-    g_autofree char *blocked = format_stack(row, "waker_syscall_stack");
-    g_autofree char *time = vt_table_format(table, row, "waker_blocked_ns", VT_COLUMN_TIME);
+    g_autofree char *stack = format_stack(row, "stack");
 
+    vt_row_set_text(row, "stack", stack);
     if (!vt_row_count(row, "waker_tid"))
         return;
-    vt_print(out, VT_STYLE_VALUE, "%10swoken by thread %s", "", vt_row_text(row, "waker_tid"));
-    vt_print(out, VT_STYLE_PLAIN, " in %s\n", waker);
-    if (2 * vt_row_count(row, "waker_blocked_ns") < vt_row_count(row, "total_ns")) {
-        vt_print(out, VT_STYLE_VALUE, "%10swhich was mostly running meanwhile\n", "");
-        return;
-    }
-    vt_print(out, VT_STYLE_VALUE, "%10swhich was blocked for %s of that, longest in %s", "", time,
-             vt_row_text(row, "waker_syscall"));
-    vt_print(out, VT_STYLE_PLAIN, ": %s\n", blocked);
-}
 
-static void print(const struct vt_table *table, struct vt_out *out)
-{
-    for (size_t i = 0; i < vt_table_length(table); i++) {
-        g_autofree char *stack = format_stack(vt_table_row(table, i), "stack");
+    g_autofree char *waker = format_stack(row, "waker_stack");
+    g_autofree char *blocked = format_stack(row, "waker_syscall_stack");
+    g_autofree char *time = vt_format_time(vt_row_count(row, "waker_blocked_ns"));
+    g_autofree char *who =
+        g_strdup_printf("woken by thread %s in %s", vt_row_text(row, "waker_tid"), waker);
+    g_autofree char *why = g_strdup_printf("which was blocked for %s of that, longest in %s: %s",
+                                           time, vt_row_text(row, "waker_syscall"), blocked);
+    bool running = 2 * vt_row_count(row, "waker_blocked_ns") < vt_row_count(row, "total_ns");
+    json_object *below = vt_row_add_list(row, "below");
 
-        vt_row_set_text(vt_table_row(table, i), "stack", stack);
-    }
-    vt_table_print_rows(table, print_waker, out);
+    vt_list_add_text(below, who);
+    vt_list_add_text(below, running ? "which was mostly running meanwhile" : why);
 }
 
 const struct vt_view vt_waits_view = {
     "waits",        "Time in system calls or pre-empted, by stack, and who ended each wait",
     columns,        15,
-    build,          print,
+    build,          .condense = condense,
     .streams = true};

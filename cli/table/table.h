@@ -14,6 +14,7 @@ enum vt_column_kind {
     VT_COLUMN_COUNT,  /* with separators, and marked if counts are estimates */
     VT_COLUMN_TIME,   /* nanoseconds */
     VT_COLUMN_SHARE,  /* 0 to 1, shown as a percentage */
+    VT_COLUMN_NAME,   /* a function's: see vt_short_name() */
 };
 
 /* A list ends with {0}. It names every field, since it is also the header of the CSV. */
@@ -65,11 +66,18 @@ void vt_table_print_csv(const struct vt_table *table, struct vt_out *out);
 /* Prints more lines below a row. */
 typedef void vt_detail_fn(const struct vt_table *table, const json_object *row, struct vt_out *out);
 
-/* Aligned columns under their headings. A column with no value is left out. @detail may be NULL. */
+/*
+ * Aligned columns under their headings, and under each row the lines in its "below". A column with
+ * no value is left out. @detail may be NULL.
+ */
 void vt_table_print_rows(const struct vt_table *table, vt_detail_fn *detail, struct vt_out *out);
 
 /* What ends any text: how many rows were left out, and the notes. */
 void vt_table_print_notes(const struct vt_table *table, struct vt_out *out);
+
+/* @name with its template arguments folded, if it is long: "map<…>::find". Free it with g_free().
+ */
+char *vt_short_name(const char *name);
 
 /* A field as the text shows it. Free it with g_free(). */
 char *vt_table_format(const struct vt_table *table, const json_object *row, const char *field,

@@ -1,14 +1,39 @@
+#include <string.h>
+
 #include "cli/table/table.h"
 #include "lib/base/units.h"
 
 /* One long C++ name should not push every other row's columns off the screen. */
 #define MAX_PADDED_WIDTH 48
+#define BELOW_INDENT 10
 
 static char *format_share(double share)
 {
     if (share > 0 && share < 0.0005)
         return g_strdup("<0.1%");
     return g_strdup_printf("%.1f%%", 100 * share);
+}
+
+char *vt_short_name(const char *name)
+{
+    if (strlen(name) <= MAX_PADDED_WIDTH)
+        return g_strdup(name);
+
+    GString *text = g_string_new(NULL);
+    unsigned depth = 0;
+
+    while (*name) {
+        size_t length = g_str_has_prefix(name, "operator") ? 8 + strspn(name + 8, "<>-=") : 1;
+
+        if (*name == '>' && depth)
+            depth--;
+        if (!depth)
+            g_string_append_len(text, name, (gssize)length);
+        if (*name == '<' && !depth++)
+            g_string_append(text, "…");
+        name += length;
+    }
+    return g_string_free(text, FALSE);
 }
 
 char *vt_table_format(const struct vt_table *table, const json_object *row, const char *field,
@@ -26,6 +51,8 @@ char *vt_table_format(const struct vt_table *table, const json_object *row, cons
         return vt_format_time(vt_row_count(row, field));
     case VT_COLUMN_SHARE:
         return format_share(vt_row_real(row, field));
+    case VT_COLUMN_NAME:
+        return vt_short_name(vt_row_text(row, field));
     default:
         return g_strdup(vt_row_text(row, field));
     }
@@ -79,7 +106,7 @@ static void print_line(const struct vt_table *table, const GArray *layouts, cons
                                     : g_strdup(column->heading);
         int at = start + 2;
 
-        if (column->kind != VT_COLUMN_TEXT)
+        if (column->kind != VT_COLUMN_TEXT && column->kind != VT_COLUMN_NAME)
             at += (int)layout->width - (int)vt_text_width(cell);
         if (*cell) {
             printed += fprintf(out->file, "%*s", MAX(at - printed, 2), "");
@@ -96,8 +123,13 @@ void vt_table_print_rows(const struct vt_table *table, vt_detail_fn *detail, str
 
     if (vt_table_length(table))
         print_line(table, layouts, NULL, out);
+    else
+        vt_print(out, VT_STYLE_PLAIN, "None.\n");
     for (size_t i = 0; i < vt_table_length(table); i++) {
         print_line(table, layouts, vt_table_row(table, i), out);
+        for (size_t j = 0; j < vt_row_length(vt_table_row(table, i), "below"); j++)
+            vt_print(out, VT_STYLE_VALUE, "%*s%s\n", BELOW_INDENT, "",
+                     json_object_get_string(vt_row_item(vt_table_row(table, i), "below", j)));
         if (detail)
             detail(table, vt_table_row(table, i), out);
     }

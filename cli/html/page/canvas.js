@@ -76,9 +76,11 @@ class Painter {
   }
 }
 
-function moduleLegend() {
-  return el("p", { class: "hints" }, ...[...hues].slice(0, MODULE_HUES.length).map(([module, hue]) =>
-    el("span", {}, el("i", { class: "swatch", style: `background:hsl(${hue} 70% 60%)` }), module)));
+/** @param {[colour: string, meaning: string][]} others */
+function moduleLegend(others) {
+  const modules = [...hues].slice(0, MODULE_HUES.length).map(([module, hue]) => [`hsl(${hue} 70% 60%)`, module]);
+  return el("p", { class: "hints" }, ...[...modules, ...others].map(([colour, meaning]) =>
+    el("span", {}, el("i", { class: "swatch", style: `background:${colour}` }), meaning)));
 }
 
 /**

@@ -68,8 +68,8 @@ function meter(share) {
 
 /** @param {number} index */
 function functionLink(index) {
-  const name = profile.functions[index].function;
-  return el("a", { href: `#functions/${index}`, class: "name", title: name }, name);
+  const func = profile.functions[index];
+  return el("a", { href: `#functions/${index}`, class: "name", title: func.function }, func.label);
 }
 
 /**

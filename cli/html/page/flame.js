@@ -39,11 +39,11 @@ class FlameGraph {
     this.visible = [];
     this.status = el("p", { class: "status", "aria-live": "polite" });
     this.search = el("input", { type: "search", placeholder: "Highlight functions", "aria-label": "Highlight functions" });
-    this.canvas = el("canvas", { id: "flame", tabindex: "0", role: "application", "aria-label": "Flame graph" });
+    this.canvas = el("canvas", { id: "frames", tabindex: "0", role: "application", "aria-label": "Flame graph" });
     this.element = el("section", { class: "card" },
-      el("div", { class: "toolbar" }, this.status, this.search),
+      el("div", { class: "toolbar pinned" }, this.status, this.search),
       keyHints([["click / Enter", "zoom"], ["arrows", "move"], ["double-click / O", "open the function"], ["Esc", "reset"]]),
-      this.canvas, moduleLegend());
+      moduleLegend([]), this.canvas);
 
     this.search.addEventListener("input", () => this.draw());
     this.canvas.addEventListener("mousemove", (event) => this.select(this.frameAt(event)));
@@ -118,7 +118,7 @@ class FlameGraph {
     const painter = new Painter(this.canvas, rows * ROW_HEIGHT);
     const faded = painter.variable("--faint");
     for (const frame of this.visible) {
-      const name = frame.parent ? profile.functions[frame.func].function : "all";
+      const name = frame.parent ? profile.functions[frame.func].label : "all";
       const lit = frame.parent && (sought ? name.toLowerCase().includes(sought) : frame.depth >= this.zoomed.depth);
       painter.box((frame.start - start) / cost, (frame.start + frame.cost - start) / cost,
         frame.depth, lit ? painter.colour(frame.func) : faded, name, frame === this.selected);

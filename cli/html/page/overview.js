@@ -56,6 +56,7 @@ function formatCell(row, { field, kind }) {
 function tableCard({ columns, rows, omitted }) {
   return el("section", { class: "card plain" },
     grid(columns.map(({ heading, kind }) => (kind === "text" ? heading : `>${heading}`)),
-      rows.map((row) => columns.map((column) => formatCell(row, column)))),
+      rows.map((row) => columns.map((column, i) => el("div", {}, formatCell(row, column),
+        i === columns.length - 1 && row.below ? el("p", { class: "below" }, row.below.join("\n")) : null)))),
     omitted ? el("p", { class: "facts" }, `… and ${omitted.toLocaleString("en-US")} more`) : null);
 }

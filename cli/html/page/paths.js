@@ -6,14 +6,14 @@ const LANE_WIDTH = 14;
 /** @param {Value} value */
 function histogram(value) {
   const top = value.top.slice(0, 5);
-  const rest = value.samples - top.reduce((sum, { count }) => sum + count, 0);
-  const bars = rest > 0 ? [...top, { value: "others", count: rest }] : top;
+  const rest = 1 - top.reduce((sum, { share }) => sum + share, 0);
+  const bars = rest > 1e-6 ? [...top, { value: "others", share: rest }] : top;
 
   return el("div", { class: "histogram" },
     el("p", {}, el("b", {}, value.name),
       value.min === value.max ? "" : ` ${value.min} … ${value.max}`,
       ` · ${value.samples.toLocaleString("en-US")} ${value.samples === 1 ? "sample" : "samples"}`),
-    ...bars.map((bar) => el("div", {}, el("code", { title: bar.value }, bar.value), meter(bar.count / value.samples))));
+    ...bars.map((bar) => el("div", {}, el("code", { title: bar.value }, bar.value), meter(bar.share))));
 }
 
 /**
@@ -86,7 +86,7 @@ function pathsOverSource(func, detail) {
   });
   if (buttons.length) queueMicrotask(() => choose(0));
 
-  const shown = buttons.length < detail.path_count ? `The ${buttons.length} costliest of ${detail.path_count.toLocaleString("en-US")} paths` : "Paths";
+  const shown = buttons.length < detail.path_count ? `The ${buttons.length} costliest of ${detail.path_count.toLocaleString("en-US")} paths` : "Paths, by share of its own cost";
   return el("div", { class: "split" },
     el("div", { class: "paths" }, el("h3", {}, shown), ...buttons),
     el("div", { class: "source" }, el("h3", {}, detail.file || "Machine code"),
@@ -99,7 +99,7 @@ function functionPanel(func) {
   const total = profile.summary.instructions;
 
   return el("section", { class: "card", id: "function" },
-    el("h2", { class: "name" }, func.function),
+    el("h2", { class: "name", title: func.function }, func.label),
     el("p", { class: "facts" }, [func.module, `${formatCount(func.calls)} ${func.calls === 1 ? "call" : "calls"}`,
       `${formatRounded(func.self)} instructions of its own (${formatShare(func.self / total)})`,
       `${formatRounded(func.total)} with callees (${formatShare(func.total / total)})`].join(" · ")),
@@ -145,7 +145,7 @@ class FunctionBrowser {
 
     this.list.replaceChildren(...found.slice(0, 200).map(([index, func]) =>
       el("a", { href: `#functions/${index}`, title: func.function, tabindex: "-1" },
-        el("span", { class: "name" }, func.function), formatShare(func.self_share))));
+        el("span", { class: "name" }, func.label), formatShare(func.self_share))));
     this.mark();
   }
 

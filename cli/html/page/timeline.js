@@ -1,7 +1,7 @@
 // Each thread's calls, waits and gaps along one time axis.
 "use strict";
 
-const TIMELINE_ROWS = 40;
+const TIMELINE_ROWS = 200;
 
 class Timeline {
   constructor() {
@@ -14,13 +14,13 @@ class Timeline {
     this.axis = el("div", { class: "axis" });
     this.status = el("p", { class: "status", "aria-live": "polite" },
       shortest ? `Calls shorter than ${this.format(shortest)} are left out: --time A-B shows more of a stretch.` : "Every call is shown.");
-    const area = el("div", { id: "timeline", tabindex: "0", role: "application", "aria-label": "Timeline" },
+    const area = el("div", { id: "lanes", tabindex: "0", role: "application", "aria-label": "Timeline" },
       this.axis, ...this.lanes.map(({ thread, canvas }) => el("div", {},
         el("h3", {}, thread.name, el("span", {}, `thread ${thread.tid} · ${formatRounded(thread.instructions)} instructions`)),
         canvas)));
-    this.element = el("section", { class: "card" }, el("div", { class: "toolbar" }, this.status),
+    this.element = el("section", { class: "card" }, el("div", { class: "toolbar pinned" }, this.status),
       keyHints([["click", "zoom to a call"], ["Ctrl-wheel / + −", "zoom"], ["drag / ← →", "pan"], ["double-click", "open the function"], ["Esc", "reset"]]),
-      area, moduleLegend(), el("p", { class: "facts" }, sentence(profile.time_note)));
+      moduleLegend([["var(--wait)", "waiting (top row)"], ["var(--bad)", "gap"]]), area, el("p", { class: "facts" }, sentence(profile.time_note)));
     onKeys(area, {
       "+": () => this.zoom(0.5, 0.5),
       "=": () => this.zoom(0.5, 0.5),
@@ -37,14 +37,11 @@ class Timeline {
    */
   addLane(thread) {
     const canvas = el("canvas", {});
-    let rows = 1;
     let dragged = 0;
     let clicked = -1;
 
-    for (let i = 0; i < thread.slices.length; i += 4) {
-      rows = Math.max(rows, Math.min(thread.slices[i + 1] + 2, TIMELINE_ROWS));
+    for (let i = 0; i < thread.slices.length; i += 4)
       this.length = Math.max(this.length, thread.slices[i + 2] + thread.slices[i + 3]);
-    }
     canvas.addEventListener("mousedown", () => (dragged = 0));
     canvas.addEventListener("mousemove", (event) => {
       if (!event.buttons) return this.describe(thread, event);
@@ -64,7 +61,7 @@ class Timeline {
       event.preventDefault();
       this.zoom(event.deltaY > 0 ? 1.25 : 0.8, event.offsetX / canvas.clientWidth);
     }, { passive: false });
-    return { thread, canvas, rows };
+    return { thread, canvas };
   }
 
   /**
@@ -128,6 +125,18 @@ class Timeline {
     this.draw();
   }
 
+  /**
+   * Rows that hold only slivers would push the other threads off the screen.
+   * @param {Thread} thread
+   */
+  rowsInView({ slices }) {
+    let depth = 0;
+    for (let i = 0; i < slices.length; i += 4)
+      if (Math.min(slices[i + 2] + slices[i + 3], this.start + this.span) - Math.max(slices[i + 2], this.start) > this.span / 250)
+        depth = Math.max(depth, slices[i + 1]);
+    return Math.min(depth + 3, TIMELINE_ROWS);
+  }
+
   drawAxis() {
     const decade = 10 ** Math.floor(Math.log10(this.span / 4));
     const step = decade * ([1, 2, 5].find((times) => this.span / (decade * times) <= 9) || 10);
@@ -140,8 +149,8 @@ class Timeline {
 
   draw() {
     this.drawAxis();
-    for (const { thread, canvas, rows } of this.lanes) {
-      const painter = new Painter(canvas, rows * ROW_HEIGHT);
+    for (const { thread, canvas } of this.lanes) {
+      const painter = new Painter(canvas, this.rowsInView(thread) * ROW_HEIGHT);
       const { slices } = thread;
       /** @type {(start: number, duration: number, row: number, colour: string, label: string) => void} */
       const box = (start, duration, row, colour, label) => {
@@ -154,7 +163,7 @@ class Timeline {
       for (const { start, duration, name } of thread.waits) box(start, duration, 0, painter.variable("--wait"), name);
       for (const { start } of thread.gaps) box(start, this.span / 400, 0, painter.variable("--bad"), "");
       for (let i = 0; i < slices.length; i += 4)
-        box(slices[i + 2], slices[i + 3], slices[i + 1] + 1, painter.colour(slices[i]), profile.functions[slices[i]].function);
+        box(slices[i + 2], slices[i + 3], slices[i + 1] + 1, painter.colour(slices[i]), profile.functions[slices[i]].label);
     }
   }
 }

@@ -20,7 +20,7 @@ interface Value {
   samples: number;
   min: string;
   max: string;
-  top: { value: string; count: number }[];
+  top: { value: string; share: number }[];
 }
 
 interface Path {
@@ -55,6 +55,8 @@ interface Detail {
 
 interface Func {
   function: string;
+  /** The name, shortened. */
+  label: string;
   module: string;
   calls: number;
   self: number;

@@ -82,7 +82,11 @@ static GArray *describe(const struct vt_observed_call *call, GString *text)
         if (is_last_of_loop(call, i)) {
             g_autofree char *trips = vt_format_count(trips_in(call, call->steps[i].path->loop));
 
-            g_string_append_printf(text, " (loop, median %s trips)", trips);
+            g_string_append_printf(text,
+                                   call->steps[i].path->loop->depth > 1
+                                       ? " (inner loop, median %s trips in all)"
+                                       : " (loop, median %s trips)",
+                                   trips);
         }
     }
     return steps;

@@ -1,6 +1,7 @@
 #include "collector/bpf/source.h"
 
 #include "collector/bpf/catalog.h"
+#include "collector/bpf/drift.h"
 #include "collector/bpf/hot.h"
 #include "collector/bpf/links.h"
 #include "lib/base/lock.h"
@@ -47,6 +48,7 @@ struct source {
     uint64_t next_scan_ns;
 
     GHashTable *threads; /* from a tid to its struct thread_hits */
+    struct vt_drift drift;
     size_t buffered;
     uint64_t flushed_ns;
     uint64_t lost;
@@ -89,18 +91,21 @@ static void on_event(const struct vt_bpf_event *event, void *data)
     }
 
     struct thread_hits *hits = g_hash_table_lookup(source->threads, GUINT_TO_POINTER(event->tid));
-    size_t size = sizeof(event->hit) + event->hit.size;
+    struct vt_hit hit = event->hit;
 
+    hit.time_ns += source->drift.ns;
+    hit.quiet_ns += hit.quiet_ns ? source->drift.ns : 0;
     if (!hits) {
         hits = g_new(struct thread_hits, 1);
-        *hits = (struct thread_hits){{VT_CHUNK_HITS, event->tid, .start_ns = event->hit.time_ns},
+        *hits = (struct thread_hits){{VT_CHUNK_HITS, event->tid, .start_ns = hit.time_ns},
                                      g_byte_array_new()};
         g_hash_table_insert(source->threads, GUINT_TO_POINTER(event->tid), hits);
     }
-    g_byte_array_append(hits->bytes, (const guint8 *)&event->hit, size);
-    hits->header.end_ns = event->hit.time_ns;
-    hits->header.count += !(event->hit.flags & VT_HIT_ANCHOR);
-    if ((source->buffered += size) >= FLUSH_BYTES)
+    g_byte_array_append(hits->bytes, (const guint8 *)&hit, sizeof(hit));
+    g_byte_array_append(hits->bytes, (const guint8 *)(event + 1), hit.size);
+    hits->header.end_ns = hit.time_ns;
+    hits->header.count += !(hit.flags & VT_HIT_ANCHOR);
+    if ((source->buffered += sizeof(hit) + hit.size) >= FLUSH_BYTES)
         write_all(source);
 }
 
@@ -183,6 +188,7 @@ static void *work(void *data)
             source->next_scan_ns =
                 now_ns + CLAMP(SCAN_SPACING * (vt_now_ns() - now_ns), MIN_SCAN_NS, MAX_SCAN_NS);
         }
+        vt_drift_measure(&source->drift);
         vt_bpf_drain(source->bpf);
         if (paces_itself(source))
             pace(source, vt_now_ns());
@@ -241,6 +247,8 @@ static void *start(struct vt_session *session, GError **error)
     g_mutex_init(&source->lock);
     g_cond_init(&source->wake);
     source->session = session;
+    if (is_beside_trace(options) && options->source != VT_SOURCE_SOFT)
+        vt_drift_start(&source->drift);
     source->threads = g_hash_table_new_full(NULL, NULL, NULL, thread_hits_free);
     source->catalog = vt_catalog_new(session, source->bpf);
     source->family = vt_family_new(session);

@@ -69,7 +69,7 @@ static void consider_both(struct search *search, struct vt_test test, double fac
             if (vt_test_holds(search->features, &test, search->examples->pdata[i]))
                 count_in(&covered, search->examples->pdata[i]);
         }
-        consider(search, test, covered, factor);
+        consider(search, test, covered, factor + negated * 1e-6);
     }
 }
 

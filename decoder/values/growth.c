@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define MIN_DISTINCT 5
+#define MIN_DISTINCT 8
 #define MIN_HELD_OUT 5
 #define MIN_SPREAD 2
 #define MIN_FIT 0.9

@@ -52,5 +52,6 @@ bool vt_image_with_frame(struct vt_image *image, uint64_t file_offset, vt_frame_
 
     VT_LOCKED_DWARF(dwarf, image);
 
-    return !dwarf_cfi_addrframe(dwarf_getcfi(dwarf->handle), address, &frame) && use(frame, data);
+    return !dwarf_cfi_addrframe(dwarf_getcfi(dwarf->main.handle), address, &frame) &&
+           use(frame, data);
 }

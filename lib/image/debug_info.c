@@ -63,19 +63,27 @@ static const struct range *find_range(GArray *ranges, uint64_t address)
     return low && address < all[low - 1].end ? &all[low - 1] : NULL;
 }
 
-static Dwarf *begin(struct vt_image *image, Elf **elf)
+static Dwarf *begin(struct vt_image *image, struct vt_dwarf_file *file)
 {
     const struct vt_elf *headers = vt_image_elf(image);
 
-    for (size_t i = 0; i < headers->section_count; i++) {
-        const struct vt_section *section = &headers->sections[i];
-
-        if (strstr(section->name, "debug"))
-            vt_section_bytes(image, section);
+    file->unpacked = vt_image_unpack_dwarf(image);
+    for (size_t i = 0; !file->unpacked.data && i < headers->section_count; i++) {
+        if (strstr(headers->sections[i].name, "debug"))
+            vt_section_bytes(image, &headers->sections[i]);
     }
     elf_version(EV_CURRENT);
-    *elf = elf_memory((char *)image->contents.data, image->contents.size);
-    return *elf ? dwarf_begin_elf(*elf, DWARF_C_READ, NULL) : NULL;
+    file->elf = file->unpacked.data
+                    ? elf_memory((char *)file->unpacked.data, file->unpacked.size)
+                    : elf_memory((char *)image->contents.data, image->contents.size);
+    return file->handle = file->elf ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+}
+
+static void end(struct vt_dwarf_file *file)
+{
+    dwarf_end(file->handle);
+    elf_end(file->elf);
+    vt_unpacked_clear(&file->unpacked);
 }
 
 static void list_units(struct vt_dwarf *dwarf)
@@ -83,7 +91,8 @@ static void list_units(struct vt_dwarf *dwarf)
     Dwarf_Die unit;
     uint8_t type;
 
-    for (Dwarf_CU *at = NULL; !dwarf_get_units(dwarf->handle, at, &at, NULL, &type, &unit, NULL);) {
+    for (Dwarf_CU *at = NULL;
+         !dwarf_get_units(dwarf->main.handle, at, &at, NULL, &type, &unit, NULL);) {
         if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
             add_ranges(dwarf->unit_ranges, &unit, dwarf->units->len))
             g_ptr_array_add(dwarf->units, g_memdup2(&unit, sizeof(unit)));
@@ -103,20 +112,18 @@ static void *open_dwarf(struct vt_image *image)
     dwarf->indexes = g_hash_table_new_full(NULL, NULL, NULL, unit_index_free);
     dwarf->paths = g_hash_table_new(NULL, NULL);
     dwarf->strings = g_string_chunk_new(4096);
-    if (!vt_image_has_dwarf(image) || !(dwarf->handle = begin(holder, &dwarf->elf)))
+    if (!vt_image_has_dwarf(image) || !begin(holder, &dwarf->main))
         return dwarf;
-    if (holder->alt && (dwarf->alt_handle = begin(holder->alt, &dwarf->alt_elf)))
-        dwarf_setalt(dwarf->handle, dwarf->alt_handle);
+    if (holder->alt && begin(holder->alt, &dwarf->alt))
+        dwarf_setalt(dwarf->main.handle, dwarf->alt.handle);
     list_units(dwarf);
     return dwarf;
 }
 
 void vt_dwarf_free(struct vt_dwarf *dwarf)
 {
-    dwarf_end(dwarf->handle);
-    dwarf_end(dwarf->alt_handle);
-    elf_end(dwarf->elf);
-    elf_end(dwarf->alt_elf);
+    end(&dwarf->main);
+    end(&dwarf->alt);
     g_ptr_array_unref(dwarf->units);
     g_array_unref(dwarf->unit_ranges);
     g_hash_table_unref(dwarf->indexes);

@@ -8,15 +8,19 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-#include "lib/image/image.h"
+#include "lib/image/unpack.h"
+
+struct vt_dwarf_file {
+    Dwarf *handle; /* NULL if there is none, or it is damaged */
+    Elf *elf;
+    struct vt_unpacked unpacked;
+};
 
 struct vt_dwarf {
     struct vt_image *image;
     GRecMutex lock;
-    Dwarf *handle; /* NULL if there is none, or it is damaged */
-    Dwarf *alt_handle;
-    Elf *elf;
-    Elf *alt_elf;
+    struct vt_dwarf_file main;
+    struct vt_dwarf_file alt;
     GPtrArray *units;    /* the Dwarf_Die of each unit that has code */
     GArray *unit_ranges; /* by address */
     GHashTable *indexes; /* from a unit to its functions by address, made on first use */

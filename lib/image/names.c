@@ -23,8 +23,13 @@ size_t vt_name_without_clone(const char *name)
     return strlen(name);
 }
 
+/* The C library's internal alias for a function. */
+#define HIDDEN_PREFIX "__GI_"
+
 static bool is_mangled(const char *symbol)
 {
+    if (g_str_has_prefix(symbol, HIDDEN_PREFIX))
+        return true;
     return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
 }
 
@@ -40,6 +45,8 @@ char *vt_demangle(const char *symbol)
 
     if (!is_mangled(symbol))
         return g_steal_pointer(&whole);
+    if (g_str_has_prefix(whole, HIDDEN_PREFIX))
+        return g_strdup(whole + strlen(HIDDEN_PREFIX));
 
     size_t length = vt_name_without_clone(whole);
     g_autofree char *stem = g_strndup(whole, length);

@@ -71,7 +71,8 @@ static bool marks_code(const struct vt_elf *elf, const Elf64_Sym *symbol)
         return true;
 
     /* Assembly often leaves the type out. Its local labels are not functions. */
-    if (type != STT_NOTYPE || ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
+    if (type != STT_NOTYPE ||
+        (ELF64_ST_BIND(symbol->st_info) == STB_LOCAL && symbol->st_value != elf->header.e_entry) ||
         symbol->st_shndx >= elf->section_count)
         return false;
 
@@ -103,7 +104,8 @@ static bool add_symbols(struct vt_image *image, struct vt_image *holder, const c
         };
 
         source_file += ELF64_ST_TYPE(symbol.st_info) == STT_FILE;
-        if (marks_code(elf, &symbol) && *mark.name &&
+        /* AArch64's names that start with $ only tell code from data. */
+        if (marks_code(elf, &symbol) && *mark.name && (symbol.st_size || *mark.name != '$') &&
             vt_image_file_offset(image, symbol.st_value, &mark.start)) {
             g_array_append_val(marks, mark);
             g_array_append_val(source_files, source_file);

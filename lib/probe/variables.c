@@ -210,7 +210,7 @@ static void add_parameters(struct subject *subject, GArray *variables)
     for (guint i = 0; conforms && i < list->len; i++) {
         struct vt_place *place = &g_array_index(variables, struct vt_variable, first + i).place;
 
-        if (!place->count || (declares_changes && expected[i].count))
+        if (!place->count || ((declares_changes || place->why) && expected[i].count))
             *place = expected[i];
     }
 }

@@ -146,6 +146,16 @@ Test(image, a_debug_link_and_dwz_are_followed)
     cr_assert_str_eq(frames[0].function, "tax");
 }
 
+Test(image, compressed_sections_are_read)
+{
+    static const char *const methods[] = {"zlib", "zlib-gnu", "zstd"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {
+        vt_run_ok("objcopy --compress-debug-sections=%s %s packed", methods[i], THROWS);
+        cr_assert_eq(check_frames(round_trip("packed", "rm packed"), THROWS, "check"), 2);
+    }
+}
+
 Test(image, another_builds_debug_file_is_ignored)
 {
     vt_run_ok("objcopy --only-keep-debug %s a.debug && "

@@ -53,7 +53,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 static __always_inline bool read_register(void *registers, unsigned slot, uint64_t *value)
 {
-    return slot <= PC_SLOT &&
+    return slot != VT_BPF_NO_REGISTER &&
            !bpf_probe_read_kernel(value, sizeof(*value), (uint64_t *)registers + slot);
 }
 

@@ -7,18 +7,9 @@
 #include "cli/doctor/known_path.h"
 #include "cli/doctor/self_test.h"
 #include "collector/bpf/source.h"
-#include "collector/perf/source.h"
-#include "collector/soft/source.h"
+#include "collector/sources.h"
 #include "lib/base/units.h"
 #include "lib/recording/records.h"
-
-static const struct vt_source_ops *const sources[] = {
-    &vt_intel_pt_source,
-    &vt_coresight_source,
-#ifdef __x86_64__
-    &vt_soft_source,
-#endif
-};
 
 static void print_line(struct vt_out *out, const char *name, enum vt_style style,
                        const char *verdict, const char *detail)
@@ -84,11 +75,11 @@ static bool examine(struct vt_out *out, bool self_test)
     bool passed = true;
 
     print_machine(out);
-    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
-        const char *name = vt_source_name(sources[i]->source);
+    for (const struct vt_source_ops *const *ops = vt_flow_sources; *ops; ops++) {
+        const char *name = vt_source_name((*ops)->source);
 
-        if (print_check(out, name, sources[i]->check,
-                        sources[i]->source == VT_SOURCE_SOFT
+        if (print_check(out, name, (*ops)->check,
+                        (*ops)->source == VT_SOURCE_SOFT
                             ? "control flow and values, by translating the program"
                             : "control flow from the hardware; check it with --self-test"))
             g_ptr_array_add(usable, (char *)name);

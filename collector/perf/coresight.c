@@ -53,7 +53,7 @@ static bool read_abilities(struct abilities *all, GError **error)
 
         if (!config.idr0)
             return vt_fail(error, VT_ERROR_UNSUPPORTED,
-                           "no CoreSight: CPU %d has no ETMv4 or ETE: run `sudo modprobe "
+                           "cannot use CoreSight: CPU %d has no ETMv4 or ETE: run `sudo modprobe "
                            "coresight-etm4x`, or take that CPU offline",
                            cpu);
         all->timestamps &= (config.idr0 >> 24 & 0x1f) != 0;

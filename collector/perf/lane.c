@@ -1,15 +1,21 @@
 #include "collector/perf/lane.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
 #include "collector/perf/event.h"
+#include "collector/process.h"
 #include "lib/base/io.h"
 #include "lib/base/units.h"
 
 /* A unit that refuses to start is asked again no sooner than this. */
 #define RETRY_NS (5 * VT_MS)
+
+/* In bytes of records: for a snapshot, and enough for the last one before a burst. */
+#define MIN_HELD_SWITCHES (1 << 20)
+#define LAST_SWITCH 64
 
 #define PAUSE_CAUSE "vtrace paused the trace unit to read its buffer"
 
@@ -38,6 +44,7 @@ struct vt_lane *vt_lane_new(struct vt_ring_owner owner)
     lane->owner = owner;
     lane->trace_fds = new_descriptors();
     lane->sideband_fds = new_descriptors();
+    lane->switches.records = g_byte_array_new();
     return lane;
 }
 
@@ -46,6 +53,7 @@ void vt_lane_free(struct vt_lane *lane)
     g_clear_pointer(&lane->ring, vt_ring_free);
     g_array_unref(lane->trace_fds);
     g_array_unref(lane->sideband_fds);
+    g_byte_array_unref(lane->switches.records);
     g_free(lane);
 }
 
@@ -92,6 +100,7 @@ bool vt_lane_add(struct vt_lane *lane, const struct vt_lane_plan *plan, pid_t ti
     if (!add_trace_event(lane, plan, tid, error))
         return false;
     lane->shape = plan->shape;
+    lane->switches.limit = plan->shape.overwrite ? MAX(plan->shape.aux_size, MIN_HELD_SWITCHES) : 0;
     lane->on = plan->start_on_exec;
     attr.inherit = lane->owner.cpu >= 0;
     attr.context_switch = attr.inherit || plan->unit->needs_stops || plan->shape.overwrite;
@@ -167,6 +176,18 @@ static void read_aux(struct vt_lane *lane, struct vt_feed *feed, const struct au
                    record->flags, news);
 }
 
+/* The kernel reports an exit too when it takes a task's events away. */
+static bool outlives_its_events(pid_t pid)
+{
+    const unsigned exiting = 0x4; /* PF_EXITING */
+    g_autofree char *status = vt_process_file(pid, "stat", NULL);
+    const char *fields = status ? strrchr(status, ')') : NULL;
+    unsigned flags;
+
+    return fields && sscanf(fields, ") %*s %*s %*s %*s %*s %*s %u", &flags) == 1 &&
+           !(flags & exiting);
+}
+
 static void read_sideband(struct vt_lane *lane, struct vt_feed *feed,
                           const struct perf_event_header *record, struct vt_lane_news *news)
 {
@@ -178,16 +199,21 @@ static void read_sideband(struct vt_lane *lane, struct vt_feed *feed,
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_ITRACE_START:
         lane->running = !(record->misc & PERF_RECORD_MISC_SWITCH_OUT);
+        lane->switched_at = time;
         if (lane->running && time < lane->paused_until)
             vt_feed_loss(feed, lane->owner, time, PAUSE_CAUSE);
-        if (!per_cpu)
-            return;
-        break;
+        if (per_cpu)
+            vt_switches_add(&lane->switches, feed, record);
+        return;
     case PERF_RECORD_COMM:
         news->executed |= record->misc & PERF_RECORD_MISC_COMM_EXEC;
         break;
     case PERF_RECORD_EXIT:
         lane->running = false;
+        lane->switched_at = time;
+        if (task->pid == task->tid && outlives_its_events(task->pid))
+            vt_feed_loss(feed, (struct vt_ring_owner){-1, task->tid}, time,
+                         "the kernel ends tracing at the exec of a set-uid program");
         break;
     case PERF_RECORD_FORK:
         if (!per_cpu)
@@ -229,12 +255,21 @@ void vt_lane_snapshot(struct vt_lane *lane, struct vt_feed *feed, uint64_t time,
     GBytes *bytes = vt_ring_snapshot(lane->ring);
 
     news->trace_bytes += g_bytes_get_size(bytes);
+    vt_switches_release(&lane->switches, feed);
     vt_feed_snapshot(feed, lane->owner, bytes, time, lane->format);
 }
 
-void vt_lane_note_pause(struct vt_lane *lane, struct vt_feed *feed, uint64_t time)
+void vt_lane_rest(struct vt_lane *lane, struct vt_feed *feed, bool resting)
 {
-    if (lane->running)
-        vt_feed_loss(feed, lane->owner, time, PAUSE_CAUSE);
-    lane->paused_until = time;
+    if (lane->shape.overwrite)
+        return;
+    vt_switches_release(&lane->switches, feed);
+    lane->switches.limit = resting ? LAST_SWITCH : 0;
+}
+
+void vt_lane_note_pause(struct vt_lane *lane, struct vt_feed *feed, uint64_t from, uint64_t until)
+{
+    if (lane->running || lane->switched_at >= from)
+        vt_feed_loss(feed, lane->owner, from, PAUSE_CAUSE);
+    lane->paused_until = until;
 }

@@ -9,6 +9,7 @@
 
 #include "collector/perf/feed.h"
 #include "collector/perf/ring.h"
+#include "collector/perf/switches.h"
 
 /* What the lanes of one recording share. */
 struct vt_lane_plan {
@@ -26,9 +27,11 @@ struct vt_lane {
     struct vt_ring_shape shape;
     GArray *trace_fds;
     GArray *sideband_fds;
+    struct vt_held_switches switches;
 
     bool on;
     bool running;          /* a traced thread is on the CPU, as of the last drain */
+    uint64_t switched_at;  /* perf time: when that last changed */
     uint64_t paused_until; /* perf time: a thread that came on before then was missed */
     uint64_t format;       /* the PERF_AUX_FLAG_PMU_FORMAT_TYPE_MASK of its records */
     uint64_t full_at;      /* an offset at which the ring had no room left, or 0 */
@@ -66,5 +69,8 @@ void vt_lane_drain(struct vt_lane *lane, struct vt_feed *feed, struct vt_lane_ne
 void vt_lane_snapshot(struct vt_lane *lane, struct vt_feed *feed, uint64_t time,
                       struct vt_lane_news *news);
 
-/* Notes that the lane was off until perf time @time: a loss, if a thread ran meanwhile. */
-void vt_lane_note_pause(struct vt_lane *lane, struct vt_feed *feed, uint64_t time);
+/* Marks the start and the end of a time between bursts. Drain the lane first. */
+void vt_lane_rest(struct vt_lane *lane, struct vt_feed *feed, bool resting);
+
+/* Notes that the lane was off between two perf times: a loss, if a thread ran meanwhile. */
+void vt_lane_note_pause(struct vt_lane *lane, struct vt_feed *feed, uint64_t from, uint64_t until);

@@ -69,6 +69,12 @@ static void switch_all(struct hardware *self, bool on)
     self->switching_ns += SWITCH_COST_NS;
 }
 
+static void rest_all(struct hardware *self, bool resting)
+{
+    for (guint i = 0; i < self->lanes->len; i++)
+        vt_lane_rest(self->lanes->pdata[i], self->feed, resting);
+}
+
 static void adopt(struct hardware *self, const struct vt_birth *birth)
 {
     struct vt_lane_plan plan = self->plan;
@@ -144,11 +150,18 @@ static void pause_and_collect(struct hardware *self)
         vt_lane_snapshot(self->lanes->pdata[i], self->feed, perf_now(self), &self->news);
 }
 
-static void resume(struct hardware *self)
+/* The same, but goes on tracing if it was. */
+static void collect(struct hardware *self)
 {
+    uint64_t from = perf_now(self);
+    bool was_on = self->on;
+
+    pause_and_collect(self);
+    if (!was_on)
+        return;
     switch_all(self, true);
     for (guint i = 0; i < self->lanes->len; i++)
-        vt_lane_note_pause(self->lanes->pdata[i], self->feed, perf_now(self));
+        vt_lane_note_pause(self->lanes->pdata[i], self->feed, from, perf_now(self));
 }
 
 /* A short pause loses less than a sink that wraps. Aim to come when it is half full. */
@@ -164,8 +177,7 @@ static void empty_sink_if_due(struct hardware *self)
         self->delivered_ns = vt_now_ns();
     if (!running || filling_ns < self->fill_ns)
         return;
-    pause_and_collect(self);
-    resume(self);
+    collect(self);
 
     double share = (double)(self->news.trace_bytes - before) / self->plan.shape.aux_size;
 
@@ -251,6 +263,7 @@ static void *start(vt_discover_fn *discover, struct vt_session *session, GError 
     vt_feed_process(self->feed, session->pid, time, !session->launched);
     self->fill_ns = self->plan.shape.aux_size / 2 * NS_PER_SINK_BYTE;
     self->delivered_ns = self->burst_end_ns = vt_now_ns();
+    rest_all(self, !self->on);
     if (self->on && !session->launched)
         switch_all(self, true);
     self->thread = g_thread_new("vtrace-rings", run, self);
@@ -262,6 +275,8 @@ static void begin_burst(void *source, G_GNUC_UNUSED double planned_weight)
     struct hardware *self = source;
     VT_LOCKED(&self->lock);
 
+    drain_all(self);
+    rest_all(self, false);
     switch_all(self, true);
     self->burst_start_ns = vt_now_ns();
 }
@@ -272,6 +287,7 @@ static void end_burst(void *source)
     VT_LOCKED(&self->lock);
 
     pause_and_collect(self);
+    rest_all(self, true);
     self->burst_end_ns = vt_now_ns();
 }
 
@@ -287,11 +303,8 @@ static void flush(void *source)
 {
     struct hardware *self = source;
     VT_LOCKED(&self->lock);
-    bool was_on = self->on;
 
-    pause_and_collect(self);
-    if (was_on)
-        resume(self);
+    collect(self);
     vt_feed_flush(self->feed);
 }
 

@@ -10,8 +10,7 @@ from elf import Elf
 
 PID = 100
 TIME_ZERO = 5 * 10**9
-CONFIG_TSC_BRANCH = 0x2401
-RECORD_SIZE = 1001
+CONFIG_BRANCH, CONFIG_TSC = 0x2001, 0x400
 
 
 def parse_arguments():
@@ -20,6 +19,8 @@ def parse_arguments():
     add("-o", "--output", type=Path, required=True)
     add("--form", choices=perfdata.FORMS + ["bundle"], default="file")
     add("--per-thread", action="store_true")
+    add("--untimed", action="store_true")
+    add("--record-bytes", type=int, default=1001, help="the most in one AUX record")
     add("--ring", choices=["stream", "snapshots", "samples"], default="stream")
     add("--lose", choices=["truncated", "unsaved", "partial", "sideband", "overwritten"])
     add("--path", help="the name under which the program was mapped")
@@ -31,16 +32,16 @@ def parse_arguments():
 
 
 def add_stream(data, options, at, trace):
-    for number, start in enumerate(range(0, len(trace), RECORD_SIZE)):
+    for number, start in enumerate(range(0, len(trace), options.record_bytes)):
         lose = options.lose if number == 2 else None
         if lose == "sideband":
             data.lost(at, 7)
         if lose == "unsaved":
-            data.heads[at[3]] += RECORD_SIZE
+            data.heads[at[3]] += options.record_bytes
             continue
         flags = {"truncated": perfdata.TRUNCATED, "partial": perfdata.PARTIAL}.get(lose, 0)
-        data.trace(at, trace[start:start + (100 if lose == "truncated" else RECORD_SIZE)], flags,
-                   options.per_thread, mark_first=number % 2)
+        size = 100 if lose == "truncated" else options.record_bytes
+        data.trace(at, trace[start:start + size], flags, options.per_thread, mark_first=number % 2)
         data.end_round()
 
 
@@ -55,11 +56,13 @@ def add_copies(data, options, at, trace):
 
 
 def write_perf(options, trace):
-    data = perfdata.PerfData("x86_64", CONFIG_TSC_BRANCH, options.ring == "samples")
+    data = perfdata.PerfData("x86_64", CONFIG_BRANCH | CONFIG_TSC * (not options.untimed),
+                             options.ring == "samples")
     start = TIME_ZERO + (options.uptime_bits << 56)
     at = PID, PID, start, 1
-    data.describe(1, perfdata.PMU_TYPE, 0, 1, TIME_ZERO, 1, 0x400, 0x800, 0 if options.per_thread else 2,
-                  options.ring == "snapshots", not options.per_thread, 0x200, 0x3C000, 32, 1, 2, 10, 0)
+    data.describe(1, perfdata.PMU_TYPE, 0, 1, TIME_ZERO, 1, 0x400, 0x800,
+                  0 if options.per_thread else 2, options.ring == "snapshots",
+                  not options.per_thread, 0x200, 0x3C000, 32, 1, 2, 10, 0)
     data.comm(at, options.program.path.name, is_exec=True)
     data.mmap(at, options.program, options.path, not options.inode, options.inode or 0)
     data.start(at)

@@ -1,5 +1,5 @@
 #!/usr/bin/python3 -B
-"""Counts the returns in a list of A64 addresses, and those that do not land after their call.
+"""In a list of A64 addresses, counts the returns from calls, and those that miss their call.
 
 Usage: returns.py CODE_FILE ADDRESS <LIST
 """
@@ -16,11 +16,11 @@ for line in sys.stdin.buffer:
     except ValueError:
         continue
     if returning and stack:
+        returns += 1
         astray += stack.pop() != address
     index = (address - base) // 4
     word = code[index] if 0 <= index < len(code) else 0
     returning = word & 0xFFFFFC1F == 0xD65F0000
-    returns += returning
     if word >> 26 == 0x25 or word & 0xFFFFFC1F == 0xD63F0000:
         stack.append(address + 4)
 print(f"{returns} returns, {astray} astray")

@@ -39,5 +39,5 @@ Test(arm64, says_what_it_lacks)
     vt_assert_refuses("record --source soft -- true", 125, "x86-64");
     vt_make_intel_pt("");
     vt_assert_lists_ran("-i trace");
-    vt_assert_refuses("report -i trace --decoder reference", 1, "x86-64");
+    vt_assert_refuses("report -i trace --decoder reference", 1, "no reference decoder");
 }

@@ -150,13 +150,11 @@ Test(public, juno_cc1)
     need("coresight/bugfix-exact-match");
     assert_counts(input, 7581461);
     cr_assert_eq(vt_int(vt_summary(input), "gaps"), 0);
-    cr_assert_str_eq(
-        vt_run_ok("vtrace script insns %s | " VT_TOOL(
-                      "returns.py") " "
-                                    "t/coresight/bugfix-exact-match/cc1.text_dump.bin 0x400200",
-                  input)
-            .out,
-        "107735 returns, 0 astray\n");
+
+    const char *count = VT_TOOL("returns.py") " t/coresight/bugfix-exact-match/cpu_1.ini";
+
+    cr_assert_str_eq(vt_run_ok("vtrace script insns %s | %s", input, count).out,
+                     "107735 returns, 0 astray\n");
 }
 
 Test(public, juno_r1_has_the_wrong_kernel)

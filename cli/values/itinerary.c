@@ -4,6 +4,10 @@
 #include "decoder/values/calls.h"
 #include "lib/base/units.h"
 
+#define ARROW " → "
+#define SHORT_ROUTE 9
+#define STEPS_AFTER_FORK 4
+
 static const struct vt_observed_call *median_call(const GPtrArray *calls)
 {
     return calls->pdata[calls->len / 2];
@@ -35,7 +39,7 @@ static bool has_step(const GArray *steps, const struct vt_step *step)
 
 static void append_step(GString *text, const GArray *steps, const struct vt_step *step)
 {
-    g_string_append(text, text->len ? " → " : "");
+    g_string_append(text, text->len ? ARROW : "");
     if (!steps->len || g_array_index(steps, struct vt_step, steps->len - 1).file != step->file) {
         g_autofree char *name = g_path_get_basename(step->file);
 
@@ -60,7 +64,7 @@ static void append_path(GString *text, GArray *steps, const struct vt_path *path
     if (!own->len && (path->enters_loop || !path->loop)) {
         g_autofree char *route = vt_path_route(path);
 
-        g_string_append_printf(text, "%s%s", text->len ? " → " : "", route);
+        g_string_append_printf(text, "%s%s", text->len ? ARROW : "", route);
     }
 }
 
@@ -122,4 +126,26 @@ char *vt_itinerary_fork(const GPtrArray *calls, const GPtrArray *others)
     g_autofree char *name = g_path_get_basename(a[shared - 1].file);
 
     return g_strdup_printf("%s:%u", name, a[shared - 1].line);
+}
+
+char *vt_itinerary_abridge(const char *route, const char *other)
+{
+    g_auto(GStrv) steps = g_strsplit(route, ARROW, -1);
+    g_auto(GStrv) others = g_strsplit(other, ARROW, -1);
+    GString *text = g_string_new(NULL);
+    guint count = g_strv_length(steps);
+    guint fork = 0;
+    bool skipping = false;
+
+    while (steps[fork] && others[fork] && !strcmp(steps[fork], others[fork]))
+        fork++;
+    for (guint i = 0; i < count; i++) {
+        bool shown = count <= SHORT_ROUTE || !i || i + 1 == count || strchr(steps[i], '(') ||
+                     (i + 1 >= fork && i < fork + STEPS_AFTER_FORK);
+
+        if (shown || !skipping)
+            g_string_append_printf(text, "%s%s", i ? ARROW : "", shown ? steps[i] : "…");
+        skipping = !shown;
+    }
+    return g_string_free(text, FALSE);
 }

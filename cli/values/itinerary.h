@@ -11,3 +11,6 @@ void vt_row_set_itinerary(json_object *row, const GPtrArray *calls);
 
 /* "table.c:41": the last line that two such sets of calls run before they part, or NULL. */
 char *vt_itinerary_fork(const GPtrArray *calls, const GPtrArray *others);
+
+/* A long @route cut down to its start, where it parts from @other, and its end. */
+char *vt_itinerary_abridge(const char *route, const char *other);

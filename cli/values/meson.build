@@ -1,3 +1,3 @@
-sources += files('itinerary.c', 'list.c', 'profile.c', 'rows.c', 'values.c', 'why.c')
+sources += files('itinerary.c', 'list.c', 'profile.c', 'rows.c', 'values.c', 'why.c', 'why_text.c')
 commands += 'list'
 views += ['values', 'why']

@@ -65,7 +65,7 @@ struct vt_join *vt_reading_join(struct vt_reading *reading, struct vt_join_optio
 }
 
 GPtrArray *vt_join_calls_of(const struct vt_join *join, struct vt_reading *reading,
-                            const struct vt_merged_function *function)
+                            const struct vt_merged_function *function, struct vt_census *census)
 {
     GPtrArray *calls = g_ptr_array_new();
 
@@ -78,8 +78,11 @@ GPtrArray *vt_join_calls_of(const struct vt_join *join, struct vt_reading *readi
                                                 ? g_hash_table_lookup(join->calls, routine)
                                                 : NULL;
 
-            if (set && vt_reading_function(reading, routine) == function)
-                g_ptr_array_extend(calls, set->calls, NULL, NULL);
+            if (!set || vt_reading_function(reading, routine) != function)
+                continue;
+            g_ptr_array_extend(calls, set->calls, NULL, NULL);
+            for (size_t k = 0; census && k < VT_CENSUS_SIZE; k++)
+                census->calls[k] += set->census.calls[k];
         }
     }
     return calls;
@@ -94,19 +97,16 @@ static int compare_functions(const void *left, const void *right, void *reading)
                ?: vt_descending(b->index, a->index);
 }
 
-GPtrArray *vt_join_functions(const struct vt_join *join, struct vt_reading *reading)
+GPtrArray *vt_costliest_functions(struct vt_reading *reading, double min_share)
 {
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     GPtrArray *functions = g_ptr_array_new();
-    GHashTableIter iterator;
-    void *routine;
 
-    for (g_hash_table_iter_init(&iterator, join->calls);
-         g_hash_table_iter_next(&iterator, &routine, NULL);) {
-        void *function = (void *)vt_reading_function(reading, routine);
+    for (guint i = 0; i < reading->functions->list->len; i++) {
+        const struct vt_merged_function *function = reading->functions->list->pdata[i];
 
-        if (vt_reading_selects(reading, routine) && g_hash_table_add(seen, function))
-            g_ptr_array_add(functions, function);
+        if (vt_reading_share(reading, function->total) >= min_share &&
+            vt_reading_selects(reading, function->routine))
+            g_ptr_array_add(functions, (void *)function);
     }
     g_ptr_array_sort_with_data(functions, compare_functions, reading);
     return functions;

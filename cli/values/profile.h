@@ -14,10 +14,10 @@ void vt_row_set_histogram(json_object *row, const struct vt_distribution *distri
 /* A join that follows every input of @reading. */
 struct vt_join *vt_reading_join(struct vt_reading *reading, struct vt_join_options options);
 
-/* The `struct vt_observed_call *` of @function in every input. */
-GPtrArray *vt_join_calls_of(const struct vt_join *join, struct vt_reading *reading,
-                            const struct vt_merged_function *function);
-
-/* The `const struct vt_merged_function *` that have such calls and are selected, costliest first.
+/* The `struct vt_observed_call *` of @function in every input. Adds to @census, unless it is NULL.
  */
-GPtrArray *vt_join_functions(const struct vt_join *join, struct vt_reading *reading);
+GPtrArray *vt_join_calls_of(const struct vt_join *join, struct vt_reading *reading,
+                            const struct vt_merged_function *function, struct vt_census *census);
+
+/* The selected `const struct vt_merged_function *` with @min_share of the cost, costliest first. */
+GPtrArray *vt_costliest_functions(struct vt_reading *reading, double min_share);

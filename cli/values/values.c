@@ -165,17 +165,16 @@ static bool is_nearly_constant(const json_object *row, const struct vt_series *s
 static void remark_on_repeats(struct vt_reading *reading, const struct vt_join *join,
                               struct vt_table *table)
 {
-    g_autoptr(GPtrArray) functions = vt_join_functions(join, reading);
+    g_autoptr(GPtrArray) functions = vt_costliest_functions(reading, MIN_SHARE);
     json_object *list = vt_row_add_list(table->document, "repeats");
 
     for (guint i = 0; i < functions->len && json_object_array_length(list) < MAX_REMARKS; i++) {
         const struct vt_merged_function *function = functions->pdata[i];
 
-        if (vt_reading_share(reading, function->total) < MIN_SHARE ||
-            function->total.instructions < MIN_REPEATED_INSTRUCTIONS * function->calls)
+        if (function->total.instructions < MIN_REPEATED_INSTRUCTIONS * function->calls)
             continue;
 
-        g_autoptr(GPtrArray) calls = vt_join_calls_of(join, reading, function);
+        g_autoptr(GPtrArray) calls = vt_join_calls_of(join, reading, function, NULL);
         double share = calls->len >= MIN_SAMPLES ? vt_calls_repeated_share(calls) : 0;
 
         if (share < MOSTLY_REPEATED)

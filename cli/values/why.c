@@ -4,16 +4,15 @@
 #include "cli/report/view.h"
 #include "cli/values/itinerary.h"
 #include "cli/values/profile.h"
-#include "lib/base/units.h"
+#include "cli/values/why_text.h"
 #include "lib/probe/offers.h"
 
 /* Without --function, a function is costly from this share up. */
 #define MIN_SHARE 0.01
-#define MAX_FUNCTIONS 200
+#define MAX_FUNCTIONS 500
 #define FEW_SAMPLES 50
 #define MIN_CALLS 12
 #define MAX_SUGGESTIONS 6
-#define MAX_UNEXPLAINED_IN_TEXT 3
 
 struct report {
     struct vt_reading *reading;
@@ -22,14 +21,17 @@ struct report {
     json_object *functions;
 };
 
-static bool dissect(const struct vt_routine *routine, void *data)
+/* Following every call takes time, so without --function only --slowest does, for the user's code.
+ */
+static bool focus(const struct vt_routine *routine, void *data)
 {
     const struct vt_reading *reading = data;
 
-    return vt_reading_selects(reading, routine) &&
-           (reading->options.function || (routine->function && !routine->function->stub &&
-                                          vt_image_has_dwarf(routine->file->image) &&
-                                          !vt_image_has_packaged_dwarf(routine->file->image)));
+    if (reading->options.function)
+        return vt_reading_selects(reading, routine);
+    return reading->options.slowest_percent > 0 && routine->function && !routine->function->stub &&
+           vt_image_has_dwarf(routine->file->image) &&
+           !vt_image_has_packaged_dwarf(routine->file->image);
 }
 
 static bool was_sampled(const struct report *report, const char *scope, const char *value)
@@ -150,9 +152,10 @@ static guint add_rows(struct report *report, const struct vt_merged_function *fu
 static void explain(struct report *report, const struct vt_merged_function *function)
 {
     struct vt_reading *reading = report->reading;
-    g_autoptr(GPtrArray) calls = vt_join_calls_of(report->join, reading, function);
+    struct vt_census census = {0};
+    g_autoptr(GPtrArray) calls = vt_join_calls_of(report->join, reading, function, &census);
     g_autoptr(vt_explanation) explanation =
-        vt_explain(calls, vt_merged_name(function), reading->options.slowest_percent);
+        vt_explain(calls, &census, vt_merged_name(function), reading->options.slowest_percent);
     g_autofree char *verdict = verdict_of(explanation);
     json_object *entry = vt_list_add_object(report->functions);
     json_object *suggestions = vt_row_add_list(entry, "try");
@@ -169,39 +172,20 @@ static void explain(struct report *report, const struct vt_merged_function *func
         set_contrast(entry, explanation);
 }
 
-static int compare_functions(const void *left, const void *right, void *reading)
+static bool is_worth_explaining(const struct vt_reading *reading,
+                                const struct vt_merged_function *function)
 {
-    const struct vt_merged_function *a = *(const struct vt_merged_function *const *)left;
-    const struct vt_merged_function *b = *(const struct vt_merged_function *const *)right;
+    const struct vt_function *symbol = function->routine->function;
 
-    return vt_descending(vt_reading_rank(reading, a->total), vt_reading_rank(reading, b->total));
-}
-
-static GPtrArray *costly_functions(struct vt_reading *reading)
-{
-    GPtrArray *functions = g_ptr_array_new();
-
-    for (guint i = 0; i < reading->functions->list->len; i++) {
-        const struct vt_merged_function *function = reading->functions->list->pdata[i];
-        const struct vt_function *symbol = function->routine->function;
-
-        if (vt_reading_selects(reading, function->routine) &&
-            (reading->options.function ||
-             (function->calls >= MIN_CALLS && !(symbol && symbol->stub) &&
-              vt_reading_share(reading, function->total) >= MIN_SHARE)))
-            g_ptr_array_add(functions, (void *)function);
-    }
-    g_ptr_array_sort_with_data(functions, compare_functions, reading);
-    g_ptr_array_set_size(functions, (int)MIN(functions->len, MAX_FUNCTIONS));
-    return functions;
+    return reading->options.function || (function->calls >= MIN_CALLS && !(symbol && symbol->stub));
 }
 
 static bool build(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
     static const char *const costs[] = {"instructions", "wall", "wait"};
     struct vt_join_options options = {.calls = true,
-                                      .dissect =
-                                          reading->options.slowest_percent > 0 ? dissect : NULL,
+                                      .focus = focus,
+                                      .dissect = reading->options.slowest_percent > 0,
                                       .data = reading};
     g_autoptr(vt_join) join = vt_reading_join(reading, options);
 
@@ -210,130 +194,19 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
     vt_join_finish(join);
 
     struct report report = {reading, table, join, vt_row_add_list(table->document, "functions")};
-    g_autoptr(GPtrArray) functions = costly_functions(reading);
+    g_autoptr(GPtrArray) functions =
+        vt_costliest_functions(reading, reading->options.function ? 0 : MIN_SHARE);
 
     vt_row_set_text(table->document, "cost", costs[reading->options.ranking]);
-    for (guint i = 0; i < functions->len; i++)
-        explain(&report, functions->pdata[i]);
-    if (!functions->len)
+    for (guint i = 0; i < MIN(functions->len, MAX_FUNCTIONS); i++) {
+        if (is_worth_explaining(reading, functions->pdata[i]))
+            explain(&report, functions->pdata[i]);
+    }
+    if (!json_object_array_length(report.functions))
         vt_table_note(table, "no costly function was called often enough to compare its calls");
     if (reading->options.ranking != VT_BY_INSTRUCTIONS)
         vt_reading_qualify_times(reading, table);
     return true;
-}
-
-static char *format_cost(const struct vt_table *table, const json_object *object, const char *field)
-{
-    return strcmp(vt_row_text(table->document, "cost"), "instructions")
-               ? vt_format_time(vt_row_count(object, field))
-               : vt_format_count(vt_row_count(object, field));
-}
-
-static void print_contrast(const struct vt_table *table, const json_object *slowest,
-                           struct vt_out *out)
-{
-    g_autofree char *least = format_cost(table, slowest, "least_cost");
-    bool timed = strcmp(vt_row_text(table->document, "cost"), "instructions") != 0;
-
-    vt_print(out, VT_STYLE_PLAIN, "  the slowest %.2g%% take %s%s or more",
-             100 * vt_row_real(slowest, "share_of_calls"), least, timed ? "" : " instructions");
-    if (*vt_row_text(slowest, "diverge_after"))
-        vt_print(out, VT_STYLE_PLAIN, ", and part from the others after %s",
-                 vt_row_text(slowest, "diverge_after"));
-    vt_print(out, VT_STYLE_PLAIN, "\n");
-    for (size_t i = 0; i < vt_row_length(slowest, "callees"); i++) {
-        const json_object *callee = vt_row_item(slowest, "callees", i);
-        g_autofree char *slow = format_cost(table, callee, "in_slowest");
-        g_autofree char *others = format_cost(table, callee, "in_others");
-
-        vt_print(out, VT_STYLE_PLAIN, "    %s in ", slow);
-        vt_print(out, VT_STYLE_BOLD, "%s", vt_row_text(callee, "function"));
-        vt_print(out, VT_STYLE_PLAIN, ", against %s in the others\n", others);
-    }
-}
-
-static void print_rows(const struct vt_table *table, size_t first, size_t count, struct vt_out *out)
-{
-    int width = (int)strlen("when");
-
-    for (size_t i = first; i < first + count; i++)
-        width = MAX(width, (int)vt_text_width(vt_row_text(vt_table_row(table, i), "condition")));
-    vt_print(out, VT_STYLE_DIM, "   calls    cost   %-*s   precision  recall   path\n", width,
-             "when");
-    for (size_t i = first; i < first + count; i++) {
-        const json_object *row = vt_table_row(table, i);
-
-        vt_print(out, VT_STYLE_PLAIN, "  %5.1f%%  %5.1f%%   ",
-                 100 * vt_row_real(row, "share_of_calls"), 100 * vt_row_real(row, "share_of_cost"));
-
-        int padding =
-            width - (int)vt_print(out, VT_STYLE_VALUE, "%s", vt_row_text(row, "condition"));
-
-        if (json_object_object_get(row, "precision"))
-            vt_print(out, VT_STYLE_PLAIN, "%*s%11.0f%%%7.0f%%", padding, "",
-                     100 * vt_row_real(row, "precision"), 100 * vt_row_real(row, "recall"));
-        else
-            vt_print(out, VT_STYLE_PLAIN, "%*s", padding + 20, "");
-        vt_print(out, VT_STYLE_PLAIN, "   %s\n", vt_row_text(row, "route"));
-        if (*vt_row_text(row, "growth") &&
-            (i + 1 == first + count ||
-             strcmp(vt_row_text(row, "growth"), vt_row_text(vt_table_row(table, i + 1), "growth"))))
-            vt_print(out, VT_STYLE_WARNING, "%19scost is %s\n", "", vt_row_text(row, "growth"));
-    }
-}
-
-static void print_verdict(const json_object *entry, struct vt_out *out)
-{
-    vt_print(out, VT_STYLE_PLAIN, "  %s\n", vt_row_text(entry, "verdict"));
-    if (!vt_row_length(entry, "try"))
-        return;
-    vt_print(out, VT_STYLE_PLAIN, "  try: vtrace record");
-    for (size_t i = 0; i < vt_row_length(entry, "try"); i++) {
-        g_autofree char *quoted =
-            g_shell_quote(json_object_get_string(vt_row_item(entry, "try", i)));
-
-        vt_print(out, VT_STYLE_VALUE, " --value %s", quoted);
-    }
-    vt_print(out, VT_STYLE_PLAIN, "\n");
-}
-
-static void print(const struct vt_table *table, struct vt_out *out)
-{
-    const char *cost = vt_row_text(table->document, "cost");
-    size_t unexplained = 0;
-    size_t shown = 0;
-    size_t row = 0;
-
-    for (size_t i = 0; i < vt_row_length(table->document, "functions"); i++) {
-        const json_object *entry = vt_row_item(table->document, "functions", i);
-        const json_object *slowest = json_object_object_get(entry, "slowest");
-        size_t rows = vt_row_count(entry, "rows");
-
-        if (!rows && (!*vt_row_text(entry, "verdict") || unexplained++ >= MAX_UNEXPLAINED_IN_TEXT))
-            continue;
-
-        g_autofree char *calls = vt_table_format(table, entry, "calls", VT_COLUMN_COUNT);
-
-        if (shown++)
-            vt_print(out, VT_STYLE_PLAIN, "\n");
-        vt_print(out, VT_STYLE_BOLD, "%s", vt_row_text(entry, "function"));
-        vt_print(out, VT_STYLE_PLAIN, "   %s calls, %.1f%% of all %s%s\n", calls,
-                 100 * vt_row_real(entry, "share"), cost,
-                 strcmp(cost, "instructions") ? " time" : "");
-        if (slowest)
-            print_contrast(table, slowest, out);
-        if (rows)
-            print_rows(table, row, rows, out);
-        else
-            print_verdict(entry, out);
-        row += rows;
-    }
-    if (unexplained > MAX_UNEXPLAINED_IN_TEXT) {
-        vt_print(out, VT_STYLE_PLAIN, "\n");
-        vt_print(out, VT_STYLE_DIM,
-                 "%zu more functions are not explained: ask for one with --function\n",
-                 unexplained - MAX_UNEXPLAINED_IN_TEXT);
-    }
 }
 
 static const struct vt_column columns[] = {
@@ -357,5 +230,5 @@ const struct vt_view vt_why_view = {
     .columns = columns,
     .text_rows = 24,
     .build = build,
-    .print = print,
+    .print = vt_why_print,
 };

@@ -41,8 +41,24 @@ struct vt_observed_call {
     double priority;
 };
 
+/* How many calls there were of each cost, in steps of half an octave. */
+#define VT_CENSUS_SIZE 128
+
+struct vt_census {
+    double calls[VT_CENSUS_SIZE];
+};
+
+static inline unsigned vt_census_class(double cost)
+{
+    uint64_t whole = (uint64_t)cost | 2;
+    unsigned octave = 63 - __builtin_clzll(whole);
+
+    return 2 * octave + (whole >> (octave - 1) & 1);
+}
+
 struct vt_call_set {
-    GPtrArray *calls; /* struct vt_observed_call */
+    GPtrArray *calls;        /* struct vt_observed_call */
+    struct vt_census census; /* of all calls, with values or not; empty unless it was asked for */
     uint64_t offered;
     double mean_cost;
     double threshold;

@@ -70,8 +70,14 @@ static void append_test(GString *out, const struct vt_features *features,
     };
     const struct vt_feature *feature = &features->list[test->feature];
     struct vt_value constant = test->constant;
+    enum vt_test_kind kind = test->kind;
     bool negated = test->negated != opposite;
 
+    if (kind == VT_TEST_ABOVE && !constant.bits &&
+        feature->series->field->type == VT_FIELD_UNSIGNED && negated) {
+        kind = VT_TEST_EQUAL;
+        negated = false;
+    }
     if (test->kind == VT_TEST_BIT) {
         g_string_append_printf(out, "(%s & 0x%" PRIx64 ") %s 0", feature->name, constant.bits,
                                negated ? "==" : "!=");
@@ -86,7 +92,7 @@ static void append_test(GString *out, const struct vt_features *features,
                                  ? g_strdup(features->list[test->other].name)
                                  : vt_value_format(feature->series->field, constant);
 
-    g_string_append_printf(out, "%s %s %s", feature->name, relations[test->kind][negated], right);
+    g_string_append_printf(out, "%s %s %s", feature->name, relations[kind][negated], right);
 }
 
 char *vt_condition_format(const struct vt_features *features, const struct vt_condition *condition,

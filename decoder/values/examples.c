@@ -131,6 +131,30 @@ GPtrArray *vt_examples_new(const GPtrArray *calls, const char *name, struct vt_f
     return examples;
 }
 
+/* A call that was kept for being slow has no weight of its own. */
+static double relative_weight(const struct vt_example *example)
+{
+    return example->weight > 0 ? example->weight : example->call->scale;
+}
+
+void vt_examples_calibrate(const GPtrArray *examples, const struct vt_census *census)
+{
+    double sampled[VT_CENSUS_SIZE] = {0};
+
+    for (guint i = 0; i < examples->len; i++) {
+        const struct vt_example *example = examples->pdata[i];
+
+        sampled[vt_census_class(example->call->cost)] += relative_weight(example);
+    }
+    for (guint i = 0; i < examples->len; i++) {
+        struct vt_example *example = examples->pdata[i];
+        unsigned class = vt_census_class(example->call->cost);
+
+        if (census->calls[class] > 0)
+            example->weight = relative_weight(example) * census->calls[class] / sampled[class];
+    }
+}
+
 /* Calls that go together: those on one route, or of one cost. */
 struct group {
     uint64_t key;

@@ -9,6 +9,12 @@
  */
 GPtrArray *vt_examples_new(const GPtrArray *calls, const char *name, struct vt_features *features);
 
+/*
+ * Reweights @examplesso that each class of cost has as many calls as
+ * @census counted. That removes most of the noise of sparse sampling. An empty one changes nothing.
+ */
+void vt_examples_calibrate(const GPtrArray *examples, const struct vt_census *census);
+
 struct vt_split {
     double explained; /* the share of the variance of log cost that lies between the classes */
     double ratio;     /* of their geometric mean costs; 0 if there is only one class */

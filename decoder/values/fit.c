@@ -9,6 +9,8 @@
 /* The factors by which a less obvious kind of test must beat a plainer one. */
 #define PLAIN 1.0
 #define UNUSUAL 1.02
+#define FAR_FETCHED 1.25
+#define MIN_VALUES_FOR_BITS 8
 
 struct count {
     unsigned positives;
@@ -193,6 +195,16 @@ static void try_thresholds(struct search *search)
                         value_at(search, split));
 }
 
+/* Among a few distinct values, some bit will happen to match almost any division of them. */
+static bool has_many_values(const struct search *search)
+{
+    unsigned distinct = 1;
+
+    for (guint i = 1; i < search->sorted->len; i++)
+        distinct += value_at(search, i).bits != value_at(search, i - 1).bits;
+    return distinct >= MIN_VALUES_FOR_BITS;
+}
+
 static void try_bits(struct search *search)
 {
     struct count known = search->before[search->sorted->len];
@@ -205,9 +217,9 @@ static void try_bits(struct search *search)
     for (unsigned bit = 0; bit < 64; bit++) {
         struct vt_test test = {VT_TEST_BIT, false, search->feature, .constant.bits = 1ULL << bit};
 
-        consider(search, test, set[bit], UNUSUAL);
+        consider(search, test, set[bit], FAR_FETCHED);
         test.negated = true;
-        consider(search, test, minus(known, set[bit]), UNUSUAL);
+        consider(search, test, minus(known, set[bit]), FAR_FETCHED);
     }
 }
 
@@ -279,7 +291,7 @@ static void try_feature(struct search *search)
     if (vt_field_is_text(field))
         try_prefixes(search, 0, search->sorted->len, 0);
     try_equalities(search, true);
-    if (vt_feature_is_ordered(feature) && field->type != VT_FIELD_FLOAT)
+    if (vt_feature_is_ordered(feature) && field->type != VT_FIELD_FLOAT && has_many_values(search))
         try_bits(search);
 }
 

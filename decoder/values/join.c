@@ -1,13 +1,13 @@
 #include "decoder/values/join.h"
 
 /* Calls kept: for one routine, and about as many as this for all of them. */
-#define CALLS_EACH 8192
-#define CALLS_AT_LEAST 512
-#define CALLS_IN_ALL 200000
+#define CALLS_EACH 16384
+#define CALLS_AT_LEAST 1024
+#define CALLS_IN_ALL 300000
 
-enum dissection {
+enum focus {
     UNDECIDED,
-    DISSECTED,
+    IN_FOCUS,
     PASSED_OVER,
 };
 
@@ -33,7 +33,7 @@ struct follower {
     struct vt_samples *samples;
     GPtrArray *watches;
     GPtrArray *idle;
-    GByteArray *dissections; /* enum dissection, by routine */
+    GByteArray *focus; /* enum focus, by routine */
     bool finished;
 };
 
@@ -202,23 +202,42 @@ static void on_path(struct vt_profile *profile, struct vt_strand *strand,
         release(follower, strand->frame);
 }
 
-static bool watch_all(G_GNUC_UNUSED struct vt_profile *profile,
-                      G_GNUC_UNUSED const struct vt_routine *routine)
+static bool has_requested_site(const struct follower *follower, const struct vt_routine *routine)
 {
-    return true;
+    const GPtrArray *sites = vt_samples_sites(follower->samples);
+
+    for (guint i = 0; routine->function && i < sites->len; i++) {
+        const struct vt_recorded_site *where = sites->pdata[i];
+
+        if (where->site->requested && where->file == routine->file &&
+            vt_image_function_at(where->file->image, where->site->file_offset).function ==
+                routine->function)
+            return true;
+    }
+    return false;
 }
 
-static bool is_dissected(struct follower *follower, const struct vt_routine *routine)
+static bool is_in_focus(struct follower *follower, const struct vt_routine *routine)
 {
     const struct vt_join_options *options = &follower->join->options;
-    GByteArray *known = follower->dissections;
+    GByteArray *known = follower->focus;
 
     while (known->len <= routine->index)
         g_byte_array_append(known, &(guint8){UNDECIDED}, 1);
-    if (known->data[routine->index] == UNDECIDED)
-        known->data[routine->index] =
-            options->dissect(routine, options->data) ? DISSECTED : PASSED_OVER;
-    return known->data[routine->index] == DISSECTED;
+    if (known->data[routine->index] == UNDECIDED) {
+        bool picked = options->focus && (options->focus(routine, options->data) ||
+                                         has_requested_site(follower, routine));
+
+        known->data[routine->index] = picked ? IN_FOCUS : PASSED_OVER;
+    }
+    return known->data[routine->index] == IN_FOCUS;
+}
+
+static bool wants_every_frame(struct vt_profile *profile, const struct vt_routine *routine)
+{
+    struct follower *follower = (struct follower *)profile;
+
+    return follower->join->options.dissect || is_in_focus(follower, routine);
 }
 
 static void on_enter(struct vt_profile *profile, struct vt_strand *strand, enum vt_enter how)
@@ -231,7 +250,7 @@ static void on_enter(struct vt_profile *profile, struct vt_strand *strand, enum 
     watch->caller = caller;
     watch->dissected = !caller || caller->observed ? caller : caller->dissected;
     if (how != VT_ENTER_RESUMED)
-        watch->observed = is_dissected(follower, strand->context->routine);
+        watch->observed = is_in_focus(follower, strand->context->routine);
 }
 
 /* With no room left, it takes the place of the cheapest. */
@@ -270,8 +289,7 @@ static void hand_down_cost(struct watch *watch, const struct vt_routine *routine
         add_callee(&watch->dissected->call, watch->callees[i]);
 }
 
-static void offer(struct vt_join *join, const struct vt_routine *routine,
-                  const struct vt_observed_call *call)
+static struct vt_call_set *calls_of(struct vt_join *join, const struct vt_routine *routine)
 {
     struct vt_call_set *set = g_hash_table_lookup(join->calls, routine);
 
@@ -279,26 +297,36 @@ static void offer(struct vt_join *join, const struct vt_routine *routine,
         set = vt_call_set_new();
         g_hash_table_insert(join->calls, (void *)routine, set);
     }
-    vt_call_set_offer(
-        set, call,
-        CLAMP(CALLS_IN_ALL / g_hash_table_size(join->calls), CALLS_AT_LEAST, CALLS_EACH));
+    return set;
 }
 
 static void on_leave(struct vt_profile *profile, struct vt_strand *strand, enum vt_leave how)
 {
     struct follower *follower = (struct follower *)profile;
-    const struct vt_join_options *options = &follower->join->options;
+    struct vt_join *join = follower->join;
     struct vt_frame *frame = strand->frame;
+    const struct vt_routine *routine = frame->context->routine;
     struct watch *watch = frame->data[profile->slot];
+    double cost = (double)(vt_cost_by(strand->cost, join->options.ranking) -
+                           vt_cost_by(frame->start, join->options.ranking));
+    bool complete = frame->whole && how != VT_LEAVE_CUT;
 
-    if (!watch || how == VT_LEAVE_SUSPENDED)
+    if (how == VT_LEAVE_SUSPENDED)
         return;
-    watch->call.cost = (double)(vt_cost_by(strand->cost, options->ranking) -
-                                vt_cost_by(frame->start, options->ranking));
-    if (options->dissect)
-        hand_down_cost(watch, frame->context->routine);
-    if (watch->observed && frame->whole && how != VT_LEAVE_CUT)
-        offer(follower->join, frame->context->routine, &watch->call);
+    if (complete && is_in_focus(follower, routine))
+        calls_of(join, routine)->census.calls[vt_census_class(cost)] += strand->weight;
+    if (!watch)
+        return;
+    watch->call.cost = cost;
+    if (join->options.dissect)
+        hand_down_cost(watch, routine);
+    if (watch->observed && complete) {
+        struct vt_call_set *set = calls_of(join, routine);
+
+        join->crowded += set->offered == CALLS_AT_LEAST;
+        vt_call_set_offer(set, &watch->call,
+                          CLAMP(CALLS_IN_ALL / (join->crowded + 1), CALLS_AT_LEAST, CALLS_EACH));
+    }
     release(follower, frame);
 }
 
@@ -314,7 +342,7 @@ static void follower_free(void *data)
 
     g_ptr_array_unref(follower->watches);
     g_ptr_array_unref(follower->idle);
-    g_byte_array_unref(follower->dissections);
+    g_byte_array_unref(follower->focus);
     vt_samples_free(follower->samples);
     g_free(follower);
 }
@@ -345,7 +373,7 @@ void vt_join_follow(struct vt_join *join, struct vt_flow *flow,
 
     *follower = (struct follower){
         .profile = {.needs = join->options.contexts ? VT_NEED_CONTEXTS : 0,
-                    .watch = join->options.dissect ? watch_all : NULL,
+                    .watch = wants_every_frame,
                     .enter = join->options.dissect ? on_enter : NULL,
                     .leave = on_leave,
                     .path = on_path,
@@ -357,7 +385,7 @@ void vt_join_follow(struct vt_join *join, struct vt_flow *flow,
         .samples = vt_samples_new(flow->model),
         .watches = g_ptr_array_new_with_free_func(watch_free),
         .idle = g_ptr_array_new(),
-        .dissections = g_byte_array_new(),
+        .focus = g_byte_array_new(),
     };
     g_ptr_array_add(join->followers, follower);
     vt_samples_on_unplaced(follower->samples, on_unplaced, follower);

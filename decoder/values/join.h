@@ -11,8 +11,9 @@
 struct vt_join_options {
     bool contexts; /* also profile each series by calling context */
     bool calls;    /* keep a sample of the calls that have values */
-    /* If set, keep a sample of all calls of the routines that it picks, with their callees. */
-    bool (*dissect)(const struct vt_routine *routine, void *data);
+    /* If set, take a census of the routines that it picks, and of those with a --value. */
+    bool (*focus)(const struct vt_routine *routine, void *data);
+    bool dissect; /* and keep a sample of all their calls, with their callees */
     void *data;
     enum vt_ranking ranking; /* what a call's cost is */
 };
@@ -21,6 +22,7 @@ struct vt_join {
     struct vt_join_options options;
     struct vt_series_set *set;
     GHashTable *calls; /* from a routine to its struct vt_call_set */
+    unsigned crowded;  /* how many of those have had many calls */
     uint64_t samples;
     uint64_t joined;
     uint64_t lost;

@@ -6,7 +6,7 @@
 #include "decoder/values/growth.h"
 
 /* What a condition must reach on held-out calls. A G statistic of 12 is p = 0.0005. */
-#define MIN_CORRELATION 0.7
+#define MIN_CORRELATION 0.75
 #define MIN_G 12
 
 #define MIN_COST_RATIO 1.25 /* below this, calls cost about the same */
@@ -292,27 +292,10 @@ static void find_divergences(GArray *divergences, const GPtrArray *slow, const G
     g_array_set_size(divergences, kept);
 }
 
-/* Values may have been kept for being slow, so each class is weighted to its known share. */
-static void classify(struct analysis *analysis)
+static void mark_slow(const GPtrArray *examples, double slow_cost)
 {
-    const struct vt_explanation *explanation = analysis->explanation;
-    double totals[2] = {0};
-
-    for (guint i = 0; i < analysis->examples->len; i++) {
-        struct vt_example *example = analysis->examples->pdata[i];
-
-        example->positive = example->call->cost >= explanation->slow_cost;
-        example->weight =
-            example->positive || example->weight <= 0 ? example->call->scale : example->weight;
-        totals[example->positive] += example->weight;
-    }
-    for (guint i = 0; i < analysis->examples->len; i++) {
-        struct vt_example *example = analysis->examples->pdata[i];
-
-        example->weight *=
-            (example->positive ? explanation->slow_share : 1 - explanation->slow_share) /
-            totals[example->positive];
-    }
+    for (guint i = 0; i < examples->len; i++)
+        example_at(examples, i)->positive = example_at(examples, i)->call->cost >= slow_cost;
 }
 
 static bool contrast(struct vt_explanation *explanation, const GPtrArray *calls, double share)
@@ -356,7 +339,8 @@ static void finding_clear(void *data)
     g_ptr_array_unref(finding->calls);
 }
 
-struct vt_explanation *vt_explain(const GPtrArray *calls, const char *name, double slowest_percent)
+struct vt_explanation *vt_explain(const GPtrArray *calls, const struct vt_census *census,
+                                  const char *name, double slowest_percent)
 {
     struct vt_explanation *explanation = g_new0(struct vt_explanation, 1);
     struct analysis analysis = {explanation};
@@ -364,12 +348,15 @@ struct vt_explanation *vt_explain(const GPtrArray *calls, const char *name, doub
         vt_examples_new(calls, name, &analysis.features);
     char *names[VT_MAX_FEATURES + 1] = {0};
 
+    /* A value from inside the function is only in the calls that get that far. */
+    if (analysis.features.count && analysis.features.list[0].series->site->kind == VT_SITE_ENTRY)
+        vt_examples_calibrate(examples, census);
     explanation->sampled = examples->len;
     explanation->findings = g_array_new(FALSE, FALSE, sizeof(struct vt_finding));
     explanation->divergences = g_array_new(FALSE, FALSE, sizeof(struct vt_divergence));
     g_array_set_clear_func(explanation->findings, finding_clear);
     if (slowest_percent > 0 && contrast(explanation, calls, slowest_percent / 100)) {
-        classify(&analysis);
+        mark_slow(examples, explanation->slow_cost);
         add_findings(&analysis, true);
     } else if (slowest_percent <= 0 && examples->len) {
         add_findings(&analysis, false);

@@ -43,6 +43,7 @@ struct vt_explanation {
  * @calls are the `struct vt_observed_call *` of the function called @name. Unless @slowest_percent
  * is 0, the class is about that share of them, and they must be a sample of all its calls.
  */
-struct vt_explanation *vt_explain(const GPtrArray *calls, const char *name, double slowest_percent);
+struct vt_explanation *vt_explain(const GPtrArray *calls, const struct vt_census *census,
+                                  const char *name, double slowest_percent);
 void vt_explanation_free(struct vt_explanation *explanation);
 VT_DEFINE_AUTO(vt_explanation, vt_explanation_free)

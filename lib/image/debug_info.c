@@ -69,7 +69,7 @@ static Dwarf *begin(struct vt_image *image, struct vt_dwarf_file *file)
 
     file->unpacked = vt_image_unpack_dwarf(image);
     for (size_t i = 0; !file->unpacked.data && i < headers->section_count; i++) {
-        if (strstr(headers->sections[i].name, "debug"))
+        if (vt_dwarf_reads_section(headers->sections[i].name))
             vt_section_bytes(image, &headers->sections[i]);
     }
     elf_version(EV_CURRENT);

@@ -10,20 +10,23 @@
 #define MAX_SECTION_SIZE (16ULL << 30)
 #define ALIGNMENT 8
 
+bool vt_dwarf_reads_section(const char *name)
+{
+    static const char *const unused[] = {"debug_macro",
+                                         "debug_macinfo",
+                                         "debug_aranges",
+                                         "debug_pubnames",
+                                         "debug_pubtypes",
+                                         "debug_names",
+                                         NULL};
+    const char *stem = strstr(name, "debug");
+
+    return stem && !g_strv_contains(unused, stem);
+}
+
 static bool is_wanted(const struct vt_elf *elf, const struct vt_section *section)
 {
-    static const char *const unused[] = {".debug_macro",
-                                         ".debug_macinfo",
-                                         ".debug_aranges",
-                                         ".debug_pubnames",
-                                         ".debug_pubtypes",
-                                         ".debug_names",
-                                         NULL};
-
-    return section == &elf->sections[elf->names_index] ||
-           ((g_str_has_prefix(section->name, ".debug_") ||
-             !strcmp(section->name, ".gnu_debugaltlink")) &&
-            !g_strv_contains(unused, section->name));
+    return section == &elf->sections[elf->names_index] || vt_dwarf_reads_section(section->name);
 }
 
 /* Leaves @bytes on the data. A section that a recording left out has no size. */

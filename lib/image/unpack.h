@@ -13,5 +13,8 @@ struct vt_unpacked {
     size_t size;
 };
 
+/* Whether vtrace ever has libdw read the section called @name. */
+bool vt_dwarf_reads_section(const char *name);
+
 struct vt_unpacked vt_image_unpack_dwarf(struct vt_image *image);
 void vt_unpacked_clear(struct vt_unpacked *unpacked);

@@ -48,9 +48,8 @@ void vt_find_line_points(struct vt_dwarf *dwarf, const char *file, unsigned line
  */
 GArray *vt_point_variables(struct vt_dwarf *dwarf, const struct vt_point *point);
 
-/* The variable @name of static storage, as the code at @point sees it. */
-bool vt_point_global(struct vt_dwarf *dwarf, const struct vt_point *point, const char *name,
-                     struct vt_variable *variable);
+/* The variable that @die declares, with no place yet. */
+struct vt_variable vt_variable_of(Dwarf_Die *die);
 
 /* Adds the arguments that a USDT probe describes as "-4@%edi 8@16(%rsp)". */
 void vt_usdt_variables(enum vt_arch arch, const char *arguments, GArray *variables);

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "lib/image/headers.h"
+#include "lib/probe/globals.h"
 #include "lib/probe/nearest.h"
 #include "lib/probe/planner.h"
 
@@ -165,7 +166,7 @@ static void plan_all(struct vt_planner *planner, const GArray *variables, bool u
 }
 
 static void plan_point(struct vt_request *request, struct vt_dwarf *dwarf,
-                       const struct vt_point *point, GHashTable *sites)
+                       const struct vt_point *point, struct vt_global *search, GHashTable *sites)
 {
     g_autoptr(GArray) variables = vt_point_variables(dwarf, point);
     struct vt_planner planner = {dwarf, site_at(sites, point), point->scope};
@@ -181,7 +182,7 @@ static void plan_point(struct vt_request *request, struct vt_dwarf *dwarf,
                                               *root == '*' ? "nothing to read" : "no result"));
         return;
     }
-    if (!variable && point->kind != VT_SITE_RETURN && vt_point_global(dwarf, point, root, &global))
+    if (!variable && point->kind != VT_SITE_RETURN && vt_global_at(search, dwarf, point, &global))
         variable = &global;
     if (!variable)
         note_problem(request, explain_missing(point, variables, root));
@@ -240,6 +241,7 @@ void vt_request_resolve(struct vt_request *request, struct vt_image *image, GHas
 
     VT_LOCKED_DWARF(dwarf, image);
     g_autoptr(GArray) points = g_array_new(FALSE, FALSE, sizeof(struct vt_point));
+    struct vt_global search = {request->expression->root, !strpbrk(request->where, "*?[")};
 
     if (functions)
         find_in_functions(request, dwarf, functions, points);
@@ -248,5 +250,5 @@ void vt_request_resolve(struct vt_request *request, struct vt_image *image, GHas
     else
         vt_find_usdt_points(dwarf, request->where, points);
     for (guint i = 0; i < points->len; i++)
-        plan_point(request, dwarf, &g_array_index(points, struct vt_point, i), sites);
+        plan_point(request, dwarf, &g_array_index(points, struct vt_point, i), &search, sites);
 }

@@ -1,7 +1,6 @@
 /* The variables at a point, and the choice between what DWARF says of them and what the ABI does.
  */
 #include "lib/image/headers.h"
-#include "lib/image/names.h"
 #include "lib/probe/abi.h"
 #include "lib/probe/location.h"
 #include "lib/probe/point.h"
@@ -90,7 +89,7 @@ static GArray *list_declared(Dwarf_Die *scope, int tag)
     return list;
 }
 
-static struct vt_variable variable_of(Dwarf_Die *die)
+struct vt_variable vt_variable_of(Dwarf_Die *die)
 {
     struct vt_variable variable = {
         .name = dwarf_diename(die), .die = *die, .raw_type = VT_FIELD_WORD, .raw_size = 8};
@@ -115,7 +114,7 @@ static void add_located(const struct subject *subject, Dwarf_Die *scope, int tag
 
     for (guint i = 0; i < list->len; i++) {
         struct declared *declared = &g_array_index(list, struct declared, i);
-        struct vt_variable variable = variable_of(&declared->declaration);
+        struct vt_variable variable = vt_variable_of(&declared->declaration);
         bool listed;
 
         if (vt_die_flag(&declared->declaration, DW_AT_declaration))
@@ -163,7 +162,7 @@ static Dwarf_Die *type_or_null(struct vt_variable *variable)
 
 static struct vt_variable result_of(struct subject *subject)
 {
-    struct vt_variable result = variable_of(&subject->die);
+    struct vt_variable result = vt_variable_of(&subject->die);
 
     result.name = "return";
     result.result = true;
@@ -190,7 +189,7 @@ static void add_parameters(struct subject *subject, GArray *variables)
         result_of(subject);
     for (guint i = 0; i < list->len; i++) {
         struct declared *declared = &g_array_index(list, struct declared, i);
-        struct vt_variable variable = variable_of(&declared->declaration);
+        struct vt_variable variable = vt_variable_of(&declared->declaration);
 
         variable.result &= go;
         if (variable.result && !in_results)
@@ -370,46 +369,4 @@ GArray *vt_point_variables(struct vt_dwarf *dwarf, const struct vt_point *point)
         keep_only(variables, point->kind == VT_SITE_RETURN);
     }
     return variables;
-}
-
-static bool find_global(Dwarf_Die *scope, const char *name, bool external, int depth,
-                        Dwarf_Die *found)
-{
-    VT_FOR_EACH_CHILD(child, scope)
-    {
-        int tag = dwarf_tag(&child);
-
-        if (tag == DW_TAG_namespace && depth < VT_DWARF_MAX_DEPTH &&
-            find_global(&child, name, external, depth + 1, found))
-            return true;
-        if (tag == DW_TAG_variable && !dwarf_hasattr(&child, DW_AT_declaration) &&
-            (!external || vt_die_flag(&child, DW_AT_external)) &&
-            (!g_strcmp0(dwarf_diename(&child), name) ||
-             vt_symbol_matches(vt_die_symbol(&child), name))) {
-            *found = child;
-            return true;
-        }
-    }
-    return false;
-}
-
-bool vt_point_global(struct vt_dwarf *dwarf, const struct vt_point *point, const char *name,
-                     struct vt_variable *variable)
-{
-    struct vt_position position = {dwarf->image, point->file_offset};
-    uint64_t address = vt_image_link_address(dwarf->image, point->file_offset);
-    Dwarf_Die *unit = vt_dwarf_unit_at(dwarf, address);
-    Dwarf_Die die;
-    bool found = unit && find_global(unit, name, false, 0, &die);
-    bool listed;
-
-    /* The file's own come first, then exported ones, and last the static ones of other files. */
-    for (guint i = 0; !found && i < 2 * dwarf->units->len; i++)
-        found = find_global(dwarf->units->pdata[i % dwarf->units->len], name, i < dwarf->units->len,
-                            0, &die);
-    if (found) {
-        *variable = variable_of(&die);
-        variable->place = vt_locate(&position, &die, &listed);
-    }
-    return found;
 }

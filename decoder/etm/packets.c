@@ -142,7 +142,11 @@ static void read_packet(struct decoder *decoder, const ocsd_etmv4_i_pkt *packet)
         add_atoms(decoder, packet->atom);
         break;
     case ETM4_PKT_I_ADDR_MATCH ... ETM4_PKT_I_ADDR_L_64IS1:
-        add_address(decoder, packet, false);
+        /* One packet in four is such an address, so it goes straight to the walk if it can. */
+        if (queue->depth || decoder->excepting)
+            add_address(decoder, packet, false);
+        else
+            vt_etm_address(&decoder->walk, packet->v_addr.val);
         break;
     case ETM4_PKT_I_ADDR_CTXT_L_32IS0 ... ETM4_PKT_I_ADDR_CTXT_L_64IS1:
         add_address(decoder, packet, true);

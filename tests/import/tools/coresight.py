@@ -124,7 +124,7 @@ def write_snapshot(options, unit, elf, trace):
                      f"format={'source_data' if options.ete else 'coresight'}\n\n"
                      "[source_buffers]\netm_0=etr_0\n\n[core_trace_sources]\ncpu_0=etm_0\n",
     }
-    options.output.mkdir()
+    options.output.mkdir(exist_ok=True)
     for name, text in files.items():
         (options.output / name).write_text(text)
     (options.output / "code.bin").write_bytes(elf.code)

@@ -60,7 +60,9 @@ bool vt_write_file(const char *path, vt_write_fn *write, void *data, GError **er
         return write_stream(vt_out_open(false).file, "the output", write, data, error);
     if (stat(path, &status))
         return replace(path, write, data, error);
-    if (S_ISREG(status.st_mode)) {
+    /* A name for an open descriptor, such as /dev/stdout, is not one to replace. */
+    if (S_ISREG(status.st_mode) && !g_str_has_prefix(path, "/dev/std") &&
+        !g_str_has_prefix(path, "/dev/fd/")) {
         g_autofree char *target = realpath(path, NULL);
 
         if (is_recording(path))
@@ -71,7 +73,7 @@ bool vt_write_file(const char *path, vt_write_fn *write, void *data, GError **er
         return replace(target ?: path, write, data, error);
     }
 
-    FILE *device = fopen(path, "we");
+    FILE *device = fopen(path, "ae");
 
     if (!device)
         return vt_fail_errno(error, "cannot write %s", path);

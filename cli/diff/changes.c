@@ -122,11 +122,11 @@ static void add_outermost(const struct vt_tree_node *stack, size_t depth, void *
     const struct loader *loader = data;
     struct vt_function_change *function = loader->by_function[stack[depth].function->index];
 
-    for (size_t i = depth; function && i--;)
-        if (loader->by_function[stack[i].function->index] == function)
-            return;
-    if (function)
-        add_sample(loader, &function->total, vt_reading_rank(loader->reading, stack[depth].total));
+    if (!function || (function->outermost < depth &&
+                      loader->by_function[stack[function->outermost].function->index] == function))
+        return;
+    function->outermost = depth;
+    add_sample(loader, &function->total, vt_reading_rank(loader->reading, stack[depth].total));
 }
 
 static char *path_key(const struct vt_path *path, const GArray *steps)

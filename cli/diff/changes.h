@@ -30,6 +30,7 @@ struct vt_function_change {
     struct vt_figure self;
     struct vt_figure calls;
     uint64_t part_total;    /* of its `.part` clones, in the recording that is being read */
+    size_t outermost;       /* its least depth on the last stack that held it */
     GHashTable *paths;      /* struct vt_figure, by lines from the function's start */
     json_object *values[2]; /* an object with `values`, from the first recording of each side */
 };

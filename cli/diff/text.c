@@ -120,7 +120,9 @@ void vt_diff_print(struct vt_table *table, enum vt_column_kind kind, struct vt_o
     print_figures(table, whole, kind, out);
     vt_print(out, VT_STYLE_BOLD, "%s\n", vt_row_text(whole, "function"));
     print_spread(table, whole, kind, out);
-    vt_print(out, VT_STYLE_PLAIN, vt_table_length(table) ? "\n" : "\nNo function changed.\n");
+    vt_print(out, VT_STYLE_PLAIN, "\n");
+    if (!vt_table_length(table))
+        vt_print(out, VT_STYLE_PLAIN, "No function changed.\n");
     for (size_t i = 0; i < vt_table_length(table); i = print_callers(table, i, out))
         print_function(table, vt_table_row(table, i), kind, out);
     if (vt_row_length(table->document, "syscalls"))

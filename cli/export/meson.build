@@ -1,5 +1,5 @@
 sources += files('autofdo.c', 'bolt.c', 'callgrind.c', 'export.c', 'folded.c', 'lcov.c', 'perf.c',
-                 'perfetto.c', 'pprof.c', 'pt.c', 'raw.c')
+                 'perf_file.c', 'perfetto.c', 'pprof.c', 'pt.c', 'raw.c')
 foreach name : ['perfetto', 'pprof']
   sources += custom_target(
     input: name + '.proto',

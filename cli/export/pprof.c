@@ -204,8 +204,8 @@ static void put_stack(const struct vt_tree_node *stack, size_t depth, void *data
 
     if (!vt_reading_selects(writer->reading, node->function->routine))
         return;
-    for (size_t i = depth + 1; i--;)
-        add_location(writer, stack[i].function);
+    for (size_t i = 0; i <= depth; i = vt_stack_next(i, depth))
+        add_location(writer, stack[depth - i].function);
     put_sample(writer,
                (uint64_t[TYPE_COUNT]){node->self.instructions, node->self.ns, node->self.wait_ns,
                                       node->calls},
@@ -216,8 +216,8 @@ static void put_call(struct writer *writer, const struct labelled_call *call)
 {
     uint64_t weight = call->weight << writer->level;
 
-    for (const struct vt_context *context = call->context; context->routine;
-         context = context->parent)
+    for (const struct vt_context *context = call->context;
+         context->routine && writer->locations->len < 2 * VT_STACK_ENDS; context = context->parent)
         add_location(writer, vt_reading_function(writer->reading, context->routine));
     put_sample(writer,
                (uint64_t[TYPE_COUNT]){

@@ -22,6 +22,14 @@ GPtrArray *vt_raw_parts(const struct vt_reading *reading, GError **error)
         }
     }
 
+    if (options->flow.tid && model->streams->len &&
+        !((struct vt_stream *)model->streams->pdata[0])->record.tid) {
+        vt_fail(error, VT_ERROR_UNSUPPORTED,
+                "%s is traced by CPU, so its packets cannot be chosen by --thread",
+                reading->inputs->path);
+        return NULL;
+    }
+
     g_autoptr(GPtrArray) parts = vt_trace_parts(model, &options->flow);
 
     if (parts->len)

@@ -11,12 +11,14 @@
 /* These keep the page small and quick, however long the trace and large the program. */
 #define MOST_FUNCTIONS 5000
 #define MOST_DETAILS 400
-#define MOST_DETAIL_BYTES (4 << 20)
+#define MOST_DETAIL_BYTES 3000000
+#define MOST_BYTES 8000000
+#define LONGEST_NAME 300
 #define MOST_STACKS 30000
 #define MOST_CALLS 40000
 #define MOST_WAITS 5000
 #define MOST_THREADS 64
-#define MOST_ROWS 500
+#define MOST_ROWS 200
 
 extern const char vt_page_html[], vt_page_style[], vt_page_script[];
 
@@ -43,9 +45,16 @@ static size_t index_of(struct page *page, const struct vt_merged_function *funct
     if (!page->indexes[function->index]) {
         json_object *row = vt_list_add_object(page->functions);
         g_autofree char *label = label_of(function);
+        const char *name = vt_merged_name(function);
 
-        vt_row_set_function(row, page->reading, function);
+        vt_row_set_text(row, "function", strlen(name) > LONGEST_NAME ? label : name);
         vt_row_set_text(row, "label", label);
+        vt_row_set_text(row, "module", function->routine->file->name);
+        vt_row_set_count(row, "calls", function->calls);
+        vt_row_set_count(row, "self", function->self.instructions);
+        vt_row_set_count(row, "total", function->total.instructions);
+        vt_row_set_real(row, "self_share", vt_reading_share(page->reading, function->self));
+        vt_row_set_real(row, "total_share", vt_reading_share(page->reading, function->total));
         page->indexes[function->index] = json_object_array_length(page->functions);
     }
     return page->indexes[function->index] - 1;
@@ -89,9 +98,19 @@ static GHashTable *group_paths(const struct vt_merged_paths *paths)
     return groups;
 }
 
+static void add_functions(struct page *page)
+{
+    g_autoptr(GPtrArray) functions = vt_reading_functions(page->reading);
+
+    page->functions = vt_row_add_list(page->data, "functions");
+    vt_row_set_count(json_object_object_get(page->data, "summary"), "functions", functions->len);
+    for (guint i = 0; i < MIN(functions->len, MOST_FUNCTIONS); i++)
+        index_of(page, functions->pdata[i]);
+}
+
 /* Those that cost most themselves, which head the lists, alternate with those of the flame graph.
  */
-static void add_functions(struct page *page, struct vt_path_values *values)
+static void add_details(struct page *page, struct vt_path_values *values)
 {
     struct vt_reading *reading = page->reading;
     g_autoptr(GPtrArray) by_self = vt_reading_functions(reading);
@@ -102,13 +121,11 @@ static void add_functions(struct page *page, struct vt_path_values *values)
     g_autoptr(vt_sources) sources = vt_sources_new(reading);
     g_autoptr(vt_disassembler) disassembler = vt_disassembler_new(reading);
     struct vt_detail_maker maker = {reading, values, counts, sources, disassembler};
-    size_t bytes = 0;
+    size_t bytes = strlen(vt_row_json(page->data));
+    size_t most = MIN(bytes + MOST_DETAIL_BYTES, MAX(MOST_BYTES, bytes + MOST_DETAIL_BYTES / 10));
 
-    vt_row_set_count(json_object_object_get(page->data, "summary"), "functions", by_self->len);
-    for (guint i = 0; i < MIN(by_self->len, MOST_FUNCTIONS); i++)
-        index_of(page, by_self->pdata[i]);
     g_ptr_array_sort_with_data(by_total, compare_totals, reading);
-    for (guint i = 0; i < 2 * MIN(by_self->len, MOST_DETAILS) && bytes < MOST_DETAIL_BYTES; i++) {
+    for (guint i = 0; i < 2 * MIN(by_self->len, MOST_DETAILS) && bytes < most; i++) {
         const struct vt_merged_function *function = (i % 2 ? by_total : by_self)->pdata[i / 2];
         const GPtrArray *own = g_hash_table_lookup(groups, function);
 
@@ -219,15 +236,15 @@ static bool add_profile(struct page *page, GError **error)
     g_autofree size_t *indexes = g_new0(size_t, reading->functions->list->len);
 
     page->indexes = indexes;
-    page->functions = vt_row_add_list(page->data, "functions");
     vt_row_set_summary(vt_row_add_object(page->data, "summary"), reading, values);
     add_notes(page, values);
-    add_functions(page, values);
+    add_functions(page);
     vt_row_add_list(page->data, "tree");
     vt_tree_walk(reading->functions, reading->options.ranking,
                  vt_tree_threshold(reading->functions, reading->options.ranking, MOST_STACKS),
                  add_stack, page);
     add_timeline(page, timelines);
+    add_details(page, values);
     page->indexes = NULL;
     return true;
 }

@@ -22,12 +22,3 @@ void vt_row_set_self_and_total(json_object *row, const struct vt_reading *readin
     set_cost(row, reading, total,
              (const char *[]){"total", "total_ns", "total_wait_ns", "total_share"});
 }
-
-void vt_row_set_function(json_object *row, const struct vt_reading *reading,
-                         const struct vt_merged_function *function)
-{
-    vt_row_set_text(row, "function", vt_merged_name(function));
-    vt_row_set_text(row, "module", function->routine->file->name);
-    vt_row_set_count(row, "calls", function->calls);
-    vt_row_set_self_and_total(row, reading, function->self, function->total);
-}

@@ -104,7 +104,3 @@ void vt_row_set_cost(json_object *row, const struct vt_reading *reading, struct 
 /* The same for "self", "self_ns", "self_wait_ns" and "self_share", and the four of "total". */
 void vt_row_set_self_and_total(json_object *row, const struct vt_reading *reading,
                                struct vt_cost self, struct vt_cost total);
-
-/* A row of the functions view. */
-void vt_row_set_function(json_object *row, const struct vt_reading *reading,
-                         const struct vt_merged_function *function);

@@ -103,7 +103,8 @@ char *vt_route_with_end(const struct vt_path *path, const GArray *steps)
         [VT_PATH_TO_RETURN] = "", [VT_PATH_TO_BACK_EDGE] = " ↺", [VT_PATH_CUT] = " (cut)"};
     g_autofree char *route = format_route(path, steps);
 
-    return g_strconcat(route, marks[path->end], NULL);
+    return g_strconcat(path->start == VT_PATH_FROM_MIDDLE ? "… " : "", route, marks[path->end],
+                       NULL);
 }
 
 void vt_list_add_lines(json_object *list, const GArray *steps)

@@ -10,6 +10,15 @@ static const struct vt_column function_columns[] = {
     {"function", "function", VT_COLUMN_NAME},     {0},
 };
 
+static void set_function(json_object *row, const struct vt_reading *reading,
+                         const struct vt_merged_function *function)
+{
+    vt_row_set_text(row, "function", vt_merged_name(function));
+    vt_row_set_text(row, "module", function->routine->file->name);
+    vt_row_set_count(row, "calls", function->calls);
+    vt_row_set_self_and_total(row, reading, function->self, function->total);
+}
+
 static bool build_functions(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
     if (!vt_reading_run(reading, error))
@@ -21,7 +30,7 @@ static bool build_functions(struct vt_reading *reading, struct vt_table *table, 
         json_object *row = vt_table_add(table);
 
         if (row)
-            vt_row_set_function(row, reading, functions->pdata[i]);
+            set_function(row, reading, functions->pdata[i]);
     }
     vt_reading_qualify_times(reading, table);
     return true;

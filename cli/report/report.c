@@ -43,6 +43,15 @@ void vt_view_condense(const struct vt_view *view, struct vt_table *table)
         view->condense(vt_table_row(table, i));
 }
 
+void vt_view_print(const struct vt_view *view, struct vt_table *table, struct vt_out *out)
+{
+    vt_view_condense(view, table);
+    if (view->print)
+        view->print(table, out);
+    else
+        vt_table_print_rows(table, NULL, out);
+}
+
 static char *usage_text(void)
 {
     GString *text = g_string_new(
@@ -110,11 +119,7 @@ static bool print_view(const struct vt_view *view, struct output *output, GError
         vt_table_print_csv(table, &output->out);
         vt_table_say_notes(table);
     } else {
-        vt_view_condense(view, table);
-        if (view->print)
-            view->print(table, &output->out);
-        else
-            vt_table_print_rows(table, NULL, &output->out);
+        vt_view_print(view, table, &output->out);
         vt_table_print_notes(table, &output->out);
     }
     return vt_out_close(&output->out, error);

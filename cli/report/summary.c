@@ -6,6 +6,7 @@
 
 #define SHOWN_FUNCTIONS 10
 #define SHOWN_PATHS 5
+#define SHOWN_VALUES 20
 #define WAITING_DOMINATES 0.5
 
 static const struct vt_column columns[] = {
@@ -114,6 +115,19 @@ void vt_summary_note(const struct vt_reading *reading, struct vt_path_values *va
                       lost);
 }
 
+/* With no control flow there are no paths to show them on. */
+static bool add_bare_values(struct vt_reading *reading, struct vt_table *table, size_t top,
+                            GError **error)
+{
+    vt_reading_rewind(reading);
+
+    g_autoptr(vt_table) values = vt_view_build(&vt_values_view, reading, top, error);
+
+    if (values)
+        vt_row_set(table->document, "values", json_object_get(values->rows));
+    return values;
+}
+
 static bool build(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
     g_autoptr(vt_path_values) values = vt_path_values_new(reading);
@@ -129,7 +143,9 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
     vt_row_set(table->document, "functions", json_object_get(functions->rows));
     vt_row_set(table->document, "paths", json_object_get(paths->rows));
     vt_summary_note(reading, values, table);
-    return true;
+    if (reading->cost.instructions || !vt_path_values_totals(values).samples)
+        return true;
+    return add_bare_values(reading, table, top ?: SHOWN_VALUES, error);
 }
 
 static void print_count(const json_object *row, const char *field, const char *noun,
@@ -167,7 +183,7 @@ static bool start_part(const struct vt_table *table, const char *field, const ch
 {
     part->rows = json_object_object_get(table->document, field);
     part->estimated = table->estimated;
-    if (!vt_table_length(part))
+    if (!vt_row_length(table->document, field))
         return false;
     vt_print(out, VT_STYLE_PLAIN, "\n");
     vt_print(out, VT_STYLE_BOLD, "%s\n", title);
@@ -177,13 +193,16 @@ static bool start_part(const struct vt_table *table, const char *field, const ch
 static void print(const struct vt_table *table, struct vt_out *out)
 {
     struct vt_table functions = {.columns = function_columns},
-                    paths = {.columns = vt_paths_view.columns};
+                    paths = {.columns = vt_paths_view.columns},
+                    values = {.columns = vt_values_view.columns};
 
     print_totals(table, vt_table_row(table, 0), out);
     if (start_part(table, "functions", "Costliest functions", &functions, out))
         vt_table_print_rows(&functions, NULL, out);
     if (start_part(table, "paths", "Hottest paths", &paths, out))
-        vt_paths_view.print(&paths, out);
+        vt_view_print(&vt_paths_view, &paths, out);
+    if (start_part(table, "values", "Sampled values", &values, out))
+        vt_view_print(&vt_values_view, &values, out);
 }
 
 const struct vt_view vt_summary_view = {

@@ -59,9 +59,9 @@ static void add_node(const struct vt_tree_node *stack, size_t depth, void *data)
     if (!row)
         return;
 
-    json_object *names = json_object_new_array_ext((int)depth + 1);
+    json_object *names = json_object_new_array_ext((int)MIN(depth + 1, 2 * VT_STACK_ENDS));
 
-    for (size_t i = 0; i <= depth; i++)
+    for (size_t i = 0; i <= depth; i = vt_stack_next(i, depth))
         json_object_array_add(names, name_of(builder, stack[i].function));
     vt_row_set(row, "stack", names);
     vt_row_set_count(row, "calls", node->calls);

@@ -28,5 +28,8 @@ struct vt_table *vt_view_build(const struct vt_view *view, struct vt_reading *re
 
 void vt_view_condense(const struct vt_view *view, struct vt_table *table);
 
+/* Condenses @table, and prints it as text without its notes. */
+void vt_view_print(const struct vt_view *view, struct vt_table *table, struct vt_out *out);
+
 #define VT_DECLARE_VIEW(name) extern const struct vt_view vt_##name##_view;
 VT_VIEWS(VT_DECLARE_VIEW)

@@ -2,12 +2,6 @@
 
 #include "decoder/views/functions.h"
 
-/* Where the last piece of a part was read. */
-struct position {
-    const struct vt_space *space;
-    uint64_t time_ns;
-};
-
 static void free_part(void *data)
 {
     struct vt_trace_part *part = data;
@@ -60,8 +54,20 @@ static bool unite(GArray *mappings)
     return true;
 }
 
-/* The layout at @now or, if it has the same space as @before, only what is new since then. */
-static GArray *layout_at(struct position now, struct position before)
+static void cut_to_code(GArray *mappings)
+{
+    for (guint i = mappings->len; i--;) {
+        struct vt_mapping *mapping = &g_array_index(mappings, struct vt_mapping, i);
+        size_t size = mapping->end - mapping->start;
+
+        if (vt_file_code(mapping->file, mapping->start - mapping->bias, &size))
+            mapping->end = mapping->start + size;
+        else
+            g_array_remove_index(mappings, i);
+    }
+}
+
+GArray *vt_layout_change(struct vt_moment before, struct vt_moment now)
 {
     GArray *mappings = g_array_new(FALSE, FALSE, sizeof(struct vt_mapping));
     size_t count = 0;
@@ -72,12 +78,13 @@ static GArray *layout_at(struct position now, struct position before)
             (maps[i].time_ns > before.time_ns && maps[i].time_ns <= now.time_ns))
             resolve_map(mappings, now.space, &maps[i], now.time_ns);
     unite(mappings);
+    cut_to_code(mappings);
     return mappings;
 }
 
-static bool extend_layout(struct vt_trace_part *part, struct position now, struct position before)
+static bool extend_layout(struct vt_trace_part *part, struct vt_moment now, struct vt_moment before)
 {
-    g_autoptr(GArray) mappings = layout_at(now, before);
+    g_autoptr(GArray) mappings = vt_layout_change(before, now);
 
     if (!mappings->len)
         return true;
@@ -92,12 +99,12 @@ static bool extend_layout(struct vt_trace_part *part, struct position now, struc
 static const struct vt_thread *thread_of(const struct vt_model *model,
                                          const struct vt_stream *stream)
 {
-    if (!stream->record.tid && model->threads->len == 1)
+    if (!stream->record.tid && model->threads->len == 1 && model->streams->len == 1)
         return model->threads->pdata[0];
     return stream->record.tid ? vt_model_thread(model, stream->record.tid) : NULL;
 }
 
-static struct position position_of(const struct vt_model *model, const struct vt_piece *piece)
+static struct vt_moment moment_of(const struct vt_model *model, const struct vt_piece *piece)
 {
     const struct vt_stream_record *stream = &piece->stream->record;
     uint64_t time_ns = stream->source == VT_SOURCE_SOFT ? piece->trace->header.start_ns
@@ -107,7 +114,7 @@ static struct position position_of(const struct vt_model *model, const struct vt
             ?: vt_model_thread(model, vt_model_tid_on(model, stream->cpu, time_ns));
     uint32_t space = stream->space ?: (thread ? vt_thread_space(thread, time_ns) : 0);
 
-    return (struct position){vt_model_space(model, space), time_ns};
+    return (struct vt_moment){vt_model_space(model, space), time_ns};
 }
 
 static int compare_pieces(const void *left, const void *right, void *model)
@@ -144,36 +151,24 @@ static GPtrArray *choose_pieces(const struct vt_model *model, const struct vt_fl
     return pieces;
 }
 
-static void cut_to_code(GArray *mappings)
-{
-    for (guint i = mappings->len; i--;) {
-        struct vt_mapping *mapping = &g_array_index(mappings, struct vt_mapping, i);
-        size_t size = mapping->end - mapping->start;
-
-        if (vt_file_code(mapping->file, mapping->start - mapping->bias, &size))
-            mapping->end = mapping->start + size;
-        else
-            g_array_remove_index(mappings, i);
-    }
-}
-
 GPtrArray *vt_trace_parts(const struct vt_model *model, const struct vt_flow_options *options)
 {
     g_autoptr(GPtrArray) pieces = choose_pieces(model, options);
     GPtrArray *parts = g_ptr_array_new_with_free_func(free_part);
     struct vt_trace_part *part = NULL;
-    struct position before = {0};
+    struct vt_moment before = {0};
 
     for (guint i = 0; i < pieces->len; i++) {
         const struct vt_piece *piece = pieces->pdata[i];
         const struct vt_thread *thread = thread_of(model, piece->stream);
-        struct position now = position_of(model, piece);
+        struct vt_moment now = moment_of(model, piece);
         bool continues =
             part && part->thread == thread && (thread || part->stream == piece->stream);
 
         if (!continues || !extend_layout(part, now, before)) {
             struct vt_trace_part next = {piece->stream, thread, continues ? part->number + 1 : 1,
-                                         g_ptr_array_new(), layout_at(now, (struct position){0})};
+                                         g_ptr_array_new(),
+                                         vt_layout_change((struct vt_moment){0}, now)};
 
             part = g_memdup2(&next, sizeof(next));
             g_ptr_array_add(parts, part);
@@ -181,7 +176,5 @@ GPtrArray *vt_trace_parts(const struct vt_model *model, const struct vt_flow_opt
         g_ptr_array_add(part->pieces, (void *)piece);
         before = now;
     }
-    for (guint i = 0; i < parts->len; i++)
-        cut_to_code(((struct vt_trace_part *)parts->pdata[i])->mappings);
     return parts;
 }

@@ -8,9 +8,17 @@
 
 #include "decoder/flow/flow.h"
 
+struct vt_moment {
+    const struct vt_space *space;
+    uint64_t time_ns;
+};
+
+/* Each `struct vt_mapping` with code at @now or, if @before has the same space, those new since. */
+GArray *vt_layout_change(struct vt_moment before, struct vt_moment now);
+
 struct vt_trace_part {
     const struct vt_stream *stream; /* its first */
-    const struct vt_thread *thread; /* NULL for the trace of a CPU that ran several */
+    const struct vt_thread *thread; /* NULL for one CPU's share of a trace */
     unsigned number;                /* from 1, among the parts of its thread or CPU */
     GPtrArray *pieces;              /* struct vt_piece */
     GArray *mappings; /* struct vt_mapping, by address, cut to the code that there is */

@@ -13,6 +13,16 @@ struct vt_tree_node {
 /* @stack runs from an outermost function to the node that is visited, @stack[@depth]. */
 typedef void vt_tree_visit_fn(const struct vt_tree_node *stack, size_t depth, void *data);
 
+/* Every stack of a deep recursion, written whole, would take the square of its depth. */
+#define VT_STACK_ENDS 512
+
+/* The index after @index in a stack that is written with at most that many frames at each end. */
+static inline size_t vt_stack_next(size_t index, size_t depth)
+{
+    return index + 1 == VT_STACK_ENDS && depth >= 2 * VT_STACK_ENDS ? depth + 1 - VT_STACK_ENDS
+                                                                    : index + 1;
+}
+
 /*
  * Visits the nodes whose total is at least @least, callers first and the costlier sibling first.
  * The flows of @functions must have run with VT_NEED_CONTEXTS.

@@ -141,6 +141,30 @@ Test(exports, perf_follows_an_exec_of_a_program_that_is_gone)
     assert_perf_sees_the_same_branches();
 }
 
+Test(exports, perf_tells_apart_the_threads_of_a_hardware_trace_by_cpu)
+{
+    const char *bundle = "\"$VTRACE_TEST_TRACES\"/lldb/intelpt-multi-core-trace/trace.json";
+
+    if (vt_run("test -e %s", bundle).status)
+        cr_skip("LLDB's multi-core trace is not in VTRACE_TEST_TRACES");
+    vt_run_ok("vtrace export perf -i %s -o perf.data", bundle);
+
+    json_object *threads = vt_report("threads -i %s", bundle),
+                *again = vt_report("threads -i perf.data");
+
+    cr_assert_eq(vt_length(threads, "rows"), 2);
+    for (size_t i = 0; i < 2; i++) {
+        json_object *thread = vt_item(threads, "rows", i);
+        int64_t theirs = vt_number("perf script -i perf.data --itrace=i1i -F tid | grep -cw %ld",
+                                   vt_int(thread, "tid"));
+
+        /* Both traces break off, and perf walks on a few instructions past that. */
+        cr_assert_lt(labs(theirs - vt_int(thread, "instructions")), 10);
+        cr_assert_eq(vt_int(vt_item(again, "rows", i), "instructions"),
+                     vt_int(thread, "instructions"));
+    }
+}
+
 Test(exports, raw_trace_stands_alone_across_an_exec)
 {
     vt_run_ok("cp " VT_SHOP " gone");

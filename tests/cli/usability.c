@@ -50,6 +50,9 @@ Test(usability, an_export_destroys_nothing)
     assert_fails("vtrace report --html vtrace.data", 2, "is a recording");
     assert_fails("echo earlier > out; vtrace export folded --function nothing -o out", 1,
                  "nothing");
+    vt_assert_contains(
+        vt_run_ok("cp out log; vtrace export folded -o /dev/stdout >> log; cat log; rm log").out,
+        "earlier\n");
     cr_assert_str_eq(vt_run_ok("cat out; ls").out, "earlier\nout\nvtrace.data\n");
 }
 
@@ -79,6 +82,28 @@ Test(usability, a_truncated_recording_reads_up_to_the_cut)
     vt_run_ok("head -c $(($(stat -c %%s vtrace.data) * 7 / 8)) vtrace.data > cut.data");
     assert_marked_everywhere("cut.data", "cut.data was cut short");
     assert_fails("head -c 5 vtrace.data > stub.data; vtrace report -i stub.data", 1, "stub.data");
+}
+
+Test(usability, estimates_are_marked)
+{
+    vt_record_soft("--budget 10 -- " VT_SHOP " 100000000");
+    assert_marked_everywhere("vtrace.data", "counts are estimates");
+    vt_run_ok("vtrace report functions | grep '~[0-9,]* .* price$'");
+}
+
+Test(usability, deep_recursion_keeps_both_ends_of_a_stack)
+{
+    vt_run_ok("echo 'int down(int n) { return n ? down(n - 1) + 1 : 0; } int main(void) { return "
+              "down(3000) != 3000; }' | gcc -x c - -o deep");
+    vt_record_soft("-- ./deep");
+    cr_assert_eq(vt_number("vtrace export folded --function down -o - | grep -c ';main;down'"),
+                 3001);
+    cr_assert_eq(
+        vt_number(
+            "vtrace export folded -o - | awk -F ';' 'NF > most { most = NF } END { print most }'"),
+        1024);
+    vt_assert_contains(vt_run_ok("vtrace diff vtrace.data vtrace.data").out,
+                       "\nNo function changed.\n");
 }
 
 Test(usability, damage_is_a_gap)

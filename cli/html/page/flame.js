@@ -1,6 +1,9 @@
 // The flame graph: callers above their callees, each as wide as its cost.
 "use strict";
 
+/** A taller canvas would not be drawn at all. */
+const FLAME_ROWS = 500;
+
 /**
  * @typedef {object} Frame
  * @property {number} func  -1 for the root
@@ -77,7 +80,7 @@ class FlameGraph {
 
   /** @param {Frame | null | undefined} frame */
   select(frame) {
-    if (!frame || frame === this.selected) return;
+    if (!frame || frame === this.selected || frame.depth >= FLAME_ROWS) return;
     this.selected = frame;
     if (!this.visible.includes(frame)) this.zoomed = frame;
     this.draw();
@@ -111,7 +114,7 @@ class FlameGraph {
     this.visible = [this.root];
     for (const frame of this.visible)
       for (const child of frame.children)
-        if (child.cost >= narrowest && child.start < start + cost && child.start + child.cost > start)
+        if (child.depth < FLAME_ROWS && child.cost >= narrowest && child.start < start + cost && child.start + child.cost > start)
           this.visible.push(child);
 
     const rows = this.visible[this.visible.length - 1].depth + 1;

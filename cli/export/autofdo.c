@@ -149,19 +149,15 @@ bool vt_export_autofdo(const struct vt_export *export, GError **error)
 {
     struct vt_reading *reading = export->reading;
 
-    vt_reading_need(reading, VT_NEED_EDGES);
-
-    g_autoptr(GPtrArray) functions =
-        vt_reading_run(reading, error) ? vt_export_program(reading, error) : NULL;
+    g_autoptr(GPtrArray) functions = vt_export_program(reading, error);
 
     if (!functions)
         return false;
 
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
     struct node *root = new_node(NULL);
 
     for (guint i = 0; i < functions->len; i++) {
-        struct vt_counted_code code = vt_counts_of(counts, functions->pdata[i]);
+        struct vt_counted_code code = vt_counts_of(reading->counts, functions->pdata[i]);
 
         if (!code.function->routine->function || code.function->routine->function->stub)
             continue;

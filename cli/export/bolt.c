@@ -105,17 +105,13 @@ bool vt_export_bolt(const struct vt_export *export, GError **error)
 {
     struct vt_reading *reading = export->reading;
 
-    vt_reading_need(reading, VT_NEED_EDGES);
-
-    g_autoptr(GPtrArray) functions =
-        vt_reading_run(reading, error) ? vt_export_program(reading, error) : NULL;
+    g_autoptr(GPtrArray) functions = vt_export_program(reading, error);
 
     if (!functions)
         return false;
 
     const struct vt_file *program =
         ((struct vt_merged_function *)functions->pdata[0])->routine->file;
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
     g_autoptr(GPtrArray) names = name_functions(program->image);
     struct writer writer = {export->file, program, names};
     bool any = false;
@@ -124,7 +120,7 @@ bool vt_export_bolt(const struct vt_export *export, GError **error)
         const struct vt_merged_function *function = functions->pdata[i];
 
         if (function->routine->function && names->pdata[function->routine->function->index]) {
-            put_function(&writer, vt_counts_of(counts, function));
+            put_function(&writer, vt_counts_of(reading->counts, function));
             any = true;
         }
     }
@@ -132,7 +128,7 @@ bool vt_export_bolt(const struct vt_export *export, GError **error)
         const struct vt_merged_function *function = reading->functions->list->pdata[i];
 
         if (!vt_same_build(function->routine->file, program))
-            put_outside_calls(&writer, counts, function);
+            put_outside_calls(&writer, reading->counts, function);
     }
     return any ||
            vt_fail(error, VT_ERROR_FAILED,

@@ -185,11 +185,10 @@ bool vt_export_callgrind(const struct vt_export *export, GError **error)
 {
     struct vt_reading *reading = export->reading;
 
-    vt_reading_need(reading, VT_NEED_CONTEXTS | VT_NEED_EDGES);
-    if (!vt_reading_run(reading, error))
+    vt_reading_need(reading, VT_NEED_CONTEXTS);
+    if (!vt_reading_count(reading, error))
         return false;
 
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
     g_autoptr(GPtrArray) functions = vt_reading_functions(reading);
     guint count = reading->functions->list->len;
     g_autofree GHashTable **arcs = g_new0(GHashTable *, count);
@@ -198,7 +197,7 @@ bool vt_export_callgrind(const struct vt_export *export, GError **error)
     vt_tree_walk(reading->functions, VT_BY_INSTRUCTIONS, 1, add_arc, &writer);
     put_header(&writer, reading);
     for (guint i = 0; i < functions->len; i++)
-        put_code(&writer, counts, vt_counts_of(counts, functions->pdata[i]));
+        put_code(&writer, reading->counts, vt_counts_of(reading->counts, functions->pdata[i]));
     for (guint i = 0; i < count; i++)
         g_clear_pointer(&arcs[i], g_hash_table_destroy);
     return true;

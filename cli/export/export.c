@@ -36,8 +36,11 @@ void vt_export_put(FILE *file, const char *text, const char *reserved)
     fputs(g_strdelimit(printable, reserved, '_'), file);
 }
 
-GPtrArray *vt_export_program(const struct vt_reading *reading, GError **error)
+GPtrArray *vt_export_program(struct vt_reading *reading, GError **error)
 {
+    if (!vt_reading_count(reading, error))
+        return NULL;
+
     GPtrArray *functions = vt_reading_functions(reading);
     g_autoptr(GHashTable) costs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     const struct vt_file *program = NULL;

@@ -20,10 +20,10 @@ vt_export_fn vt_export_autofdo, vt_export_bolt, vt_export_callgrind, vt_export_f
 void vt_export_put(FILE *file, const char *text, const char *reserved);
 
 /*
- * For a format that describes one binary, once the reading has run: the selected functions of the
- * module that --module names or, without it, of the program that ran the most instructions.
+ * For a format that describes one binary: counts the code, and returns the selected functions of
+ * the module that --module names or, without it, of the program that ran the most instructions.
  */
-GPtrArray *vt_export_program(const struct vt_reading *reading, GError **error);
+GPtrArray *vt_export_program(struct vt_reading *reading, GError **error);
 
 /* Appends @message to @bytes. Protobuf merges messages that follow one another. */
 void vt_export_pack(GByteArray *bytes, const void *message);

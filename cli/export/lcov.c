@@ -128,11 +128,9 @@ bool vt_export_lcov(const struct vt_export *export, GError **error)
 {
     struct vt_reading *reading = export->reading;
 
-    vt_reading_need(reading, VT_NEED_EDGES);
-    if (!vt_reading_run(reading, error))
+    if (!vt_reading_count(reading, error))
         return false;
 
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
     g_autoptr(GPtrArray) functions = vt_reading_functions(reading);
     g_autoptr(vt_sources) sources = vt_sources_new(reading);
     g_autoptr(GHashTable) lines = vt_lines_new();
@@ -151,8 +149,8 @@ bool vt_export_lcov(const struct vt_export *export, GError **error)
 
         if (!g_hash_table_contains(modules, routine->file))
             continue;
-        vt_lines_add(lines, vt_counts_of(counts, function));
-        add_branches(&coverage, vt_counts_of(counts, function));
+        vt_lines_add(lines, vt_counts_of(reading->counts, function));
+        add_branches(&coverage, vt_counts_of(reading->counts, function));
         if (routine->function)
             add_function(&coverage, routine->file, routine->function, function->calls);
     }

@@ -117,10 +117,9 @@ static void add_details(struct page *page, struct vt_path_values *values)
     g_autoptr(GPtrArray) by_total = vt_reading_functions(reading);
     g_autoptr(vt_merged_paths) paths = vt_paths_rank(reading);
     g_autoptr(GHashTable) groups = group_paths(paths);
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
     g_autoptr(vt_sources) sources = vt_sources_new(reading);
     g_autoptr(vt_disassembler) disassembler = vt_disassembler_new(reading);
-    struct vt_detail_maker maker = {reading, values, counts, sources, disassembler};
+    struct vt_detail_maker maker = {reading, values, reading->counts, sources, disassembler};
     size_t bytes = strlen(vt_row_json(page->data));
     size_t most = MIN(bytes + MOST_DETAIL_BYTES, MAX(MOST_BYTES, bytes + MOST_DETAIL_BYTES / 10));
 
@@ -229,8 +228,8 @@ static bool add_profile(struct page *page, GError **error)
         reading, (struct vt_timeline_options){MOST_CALLS / reading->input_count, 0,
                                               MOST_WAITS / reading->input_count});
 
-    vt_reading_need(reading, VT_NEED_CONTEXTS | VT_NEED_EDGES | VT_NEED_PATHS);
-    if (!vt_reading_run(reading, error))
+    vt_reading_need(reading, VT_NEED_CONTEXTS | VT_NEED_PATHS);
+    if (!vt_reading_count(reading, error))
         return false;
 
     g_autofree size_t *indexes = g_new0(size_t, reading->functions->list->len);

@@ -54,6 +54,7 @@ static void start_flows(struct vt_reading *reading)
 
 static void free_flows(struct vt_reading *reading)
 {
+    g_clear_pointer(&reading->counts, vt_counts_free);
     g_clear_pointer(&reading->functions, vt_functions_free);
     for (size_t i = 0; i < reading->input_count; i++)
         g_clear_pointer(&reading->inputs[i].flow, vt_flow_free);
@@ -180,6 +181,15 @@ bool vt_reading_run(struct vt_reading *reading, GError **error)
     }
     reading->has_run = true;
     return check_selection(reading, error);
+}
+
+bool vt_reading_count(struct vt_reading *reading, GError **error)
+{
+    vt_reading_need(reading, VT_NEED_EDGES);
+    if (!vt_reading_run(reading, error))
+        return false;
+    reading->counts = reading->counts ?: vt_counts_new(reading->functions);
+    return true;
 }
 
 static int compare_functions(const void *left, const void *right, void *reading)

@@ -8,6 +8,7 @@
 
 #include "cli/base/options.h"
 #include "cli/table/table.h"
+#include "decoder/views/counts.h"
 #include "decoder/views/timeline.h"
 
 struct vt_reading_options {
@@ -44,6 +45,7 @@ struct vt_reading {
     bool quiet; /* shows no progress */
     /* Once it has run, over all inputs. */
     bool has_run;
+    struct vt_counts *counts; /* after vt_reading_count() */
     struct vt_cost cost;
     bool exact;
     bool estimated;
@@ -62,6 +64,9 @@ void vt_reading_need(struct vt_reading *reading, unsigned needs);
  * --function or --module matches nothing that ran.
  */
 bool vt_reading_run(struct vt_reading *reading, GError **error);
+
+/* The same, and it counts each instruction and branch. */
+bool vt_reading_count(struct vt_reading *reading, GError **error);
 
 /* Before it runs: adds a `struct vt_timeline` of the selected functions to each input. */
 GPtrArray *vt_reading_timelines(struct vt_reading *reading, struct vt_timeline_options options);

@@ -122,11 +122,9 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
 {
     g_autoptr(vt_path_values) values = vt_path_values_new(reading);
 
-    vt_reading_need(reading, VT_NEED_EDGES);
-    if (!vt_reading_run(reading, error))
+    if (!vt_reading_count(reading, error))
         return false;
 
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
     g_autoptr(GPtrArray) functions = vt_reading_functions(reading);
     g_autoptr(vt_disassembler) disassembler = vt_disassembler_new(reading);
     g_autoptr(vt_sources) sources = vt_sources_new(reading);
@@ -142,7 +140,7 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
         json_object *head = vt_list_add_object(heads);
         size_t first = table->drained + vt_table_length(table);
 
-        add_function(&annotator, vt_counts_of(counts, function));
+        add_function(&annotator, vt_counts_of(reading->counts, function));
         vt_row_set_text(head, "function", vt_merged_name(function));
         vt_row_set_text(head, "module", function->routine->file->name);
         vt_row_set_count(head, "calls", function->calls);

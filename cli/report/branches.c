@@ -29,16 +29,14 @@ static int compare_ranks(const void *a, const void *b)
 
 static bool build(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
-    vt_reading_need(reading, VT_NEED_EDGES);
-    if (!vt_reading_run(reading, error))
+    if (!vt_reading_count(reading, error))
         return false;
 
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
     g_autoptr(GPtrArray) functions = vt_reading_functions(reading);
     g_autoptr(GArray) branches = g_array_new(FALSE, FALSE, sizeof(struct branch));
 
     for (guint i = 0; i < functions->len; i++) {
-        struct vt_counted_code code = vt_counts_of(counts, functions->pdata[i]);
+        struct vt_counted_code code = vt_counts_of(reading->counts, functions->pdata[i]);
 
         for (const struct vt_counted_insn *insn = code.insns; insn < code.insns + code.count;
              insn++)

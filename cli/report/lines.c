@@ -44,11 +44,9 @@ static void set_line(struct vt_table *table, json_object *row, struct vt_sources
 
 static bool build_lines(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
-    vt_reading_need(reading, VT_NEED_EDGES);
-    if (!vt_reading_run(reading, error))
+    if (!vt_reading_count(reading, error))
         return false;
 
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
     g_autoptr(GPtrArray) functions = vt_reading_functions(reading);
     g_autoptr(vt_sources) sources = vt_sources_new(reading);
     g_autoptr(GHashTable) lines = vt_lines_new();
@@ -59,7 +57,7 @@ static bool build_lines(struct vt_reading *reading, struct vt_table *table, GErr
 
         all += function->self.instructions;
         unplaced += vt_file_has_source(function->routine->file)
-                        ? vt_lines_add(lines, vt_counts_of(counts, function))
+                        ? vt_lines_add(lines, vt_counts_of(reading->counts, function))
                         : function->self.instructions;
     }
 
@@ -155,11 +153,9 @@ static int compare_inlined(const void *left, const void *right, void *reading)
 
 static bool build_inlined(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
-    vt_reading_need(reading, VT_NEED_EDGES);
-    if (!vt_reading_run(reading, error))
+    if (!vt_reading_count(reading, error))
         return false;
 
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
     g_autoptr(GPtrArray) functions = vt_reading_functions(reading);
     g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct inlined));
 
@@ -167,7 +163,7 @@ static bool build_inlined(struct vt_reading *reading, struct vt_table *table, GE
         const struct vt_merged_function *function = functions->pdata[i];
 
         if (vt_file_has_source(function->routine->file))
-            add_inlined(all, vt_counts_of(counts, function));
+            add_inlined(all, vt_counts_of(reading->counts, function));
     }
     g_array_sort_with_data(all, compare_inlined, reading);
     for (guint i = 0; i < all->len; i++) {

@@ -149,19 +149,18 @@ static void set_loop(json_object *row, struct vt_reading *reading, struct vt_cou
 
 static bool build(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
-    vt_reading_need(reading, VT_NEED_LOOPS | VT_NEED_EDGES);
-    if (!vt_reading_run(reading, error))
+    vt_reading_need(reading, VT_NEED_LOOPS);
+    if (!vt_reading_count(reading, error))
         return false;
 
     g_autoptr(GArray) loops = merge_loops(reading);
-    g_autoptr(vt_counts) counts = vt_counts_new(reading->functions);
 
     g_array_sort_with_data(loops, compare_ranks, reading);
     for (guint i = 0; i < loops->len; i++) {
         json_object *row = vt_table_add(table);
 
         if (row)
-            set_loop(row, reading, counts, &g_array_index(loops, struct vt_loop, i));
+            set_loop(row, reading, reading->counts, &g_array_index(loops, struct vt_loop, i));
     }
     vt_table_note(table, "a loop's cost includes its inner loops, but not its callees");
     vt_reading_qualify_times(reading, table);

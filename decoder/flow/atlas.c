@@ -3,8 +3,17 @@
 #include <inttypes.h>
 
 #include "decoder/space.h"
-#include "lib/base/lock.h"
 #include "lib/image/names.h"
+
+static void unlock(struct vt_atlas **atlas)
+{
+    pthread_mutex_unlock(&(*atlas)->lock);
+}
+
+/* Holds the lock of @atlas until the end of the scope. */
+#define LOCKED(atlas)                                                                              \
+    __attribute__((cleanup(unlock), unused)) struct vt_atlas *locked =                             \
+        (pthread_mutex_lock(&(atlas)->lock), atlas)
 
 static uint32_t index_add(struct vt_index *index, const void *item)
 {
@@ -26,7 +35,7 @@ struct vt_atlas *vt_atlas_new(void)
 {
     struct vt_atlas *atlas = g_new0(struct vt_atlas, 1);
 
-    g_mutex_init(&atlas->lock);
+    atlas->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     return atlas;
 }
 
@@ -45,8 +54,14 @@ void vt_atlas_free(struct vt_atlas *atlas)
     index_clear(&atlas->step_index);
     index_clear(&atlas->site_index);
     vt_arena_clear(&atlas->arena);
-    g_mutex_clear(&atlas->lock);
+    pthread_mutex_destroy(&atlas->lock);
     g_free(atlas);
+}
+
+uint32_t vt_atlas_step_count(struct vt_atlas *atlas)
+{
+    LOCKED(atlas);
+    return atlas->step_index.count;
 }
 
 void vt_scout_clear(struct vt_scout *scout)
@@ -131,14 +146,15 @@ const struct vt_return_site *vt_atlas_site(struct vt_atlas *atlas, const struct 
     struct vt_routine routine;
 
     survey(file, offset - 1, &routine);
-    VT_LOCKED(&atlas->lock);
+    LOCKED(atlas);
     return intern_site(atlas, file, intern_routine(atlas, &routine), offset);
 }
 
 /* Fills in @info up to the first branch or @end, and @sizes. */
 static void decode(struct vt_block_info *info, uint64_t end, uint8_t *sizes)
 {
-    const unsigned ends_block = VT_INSN_WAYPOINT | VT_INSN_WAITS | VT_INSN_WRITES_TRACE;
+    const unsigned ends_block =
+        VT_INSN_WAYPOINT | VT_INSN_WAITS | VT_INSN_WRITES_TRACE | VT_INSN_SWITCHES_SPACE;
     struct vt_block *block = &info->block;
     size_t size = (size_t)VT_BLOCK_MAX_INSTRUCTIONS * VT_INSN_MAX_SIZE;
     const uint8_t *code = vt_file_code(block->file, block->offset, &size);
@@ -183,7 +199,7 @@ static const struct vt_block *add_block(struct vt_atlas *atlas, const struct vt_
     if (!made.block.instructions)
         return NULL;
 
-    VT_LOCKED(&atlas->lock);
+    LOCKED(atlas);
     const struct vt_block *block = vt_table_get(&atlas->blocks, block_key(file, isa, 0), offset);
 
     if (block)
@@ -204,9 +220,9 @@ const struct vt_block *vt_scout_block(struct vt_scout *scout, const struct vt_fi
 
     if (block)
         return block;
-    g_mutex_lock(&scout->atlas->lock);
+    pthread_mutex_lock(&scout->atlas->lock);
     block = vt_table_get(&scout->atlas->blocks, key, offset);
-    g_mutex_unlock(&scout->atlas->lock);
+    pthread_mutex_unlock(&scout->atlas->lock);
     if (!block)
         block = add_block(scout->atlas, file, offset, isa);
     return block ? vt_table_put(&scout->blocks, key, offset, block) : NULL;
@@ -221,6 +237,15 @@ unsigned vt_block_count_before(const struct vt_block *block, uint64_t size, bool
         covered += block->sizes[count++];
     *exact = covered == size;
     return count;
+}
+
+bool vt_block_holds(const struct vt_block *block, uint64_t offset)
+{
+    bool exact = false;
+
+    if (offset - block->offset < block->size)
+        vt_block_count_before(block, offset - block->offset, &exact);
+    return exact;
 }
 
 uint64_t vt_block_offset(const struct vt_block *block, unsigned index)
@@ -241,7 +266,7 @@ const struct vt_block *vt_scout_head(struct vt_scout *scout, const struct vt_blo
     if (instructions >= block->instructions)
         return block;
 
-    VT_LOCKED(&atlas->lock);
+    LOCKED(atlas);
     struct vt_block_info *head = vt_table_get(&atlas->blocks, key, block->offset);
 
     if (head)
@@ -311,7 +336,7 @@ const struct vt_step *vt_atlas_step(struct vt_atlas *atlas, const struct vt_bloc
 {
     uint64_t hash = vt_hash_words(blocks, count + 1);
 
-    VT_LOCKED(&atlas->lock);
+    LOCKED(atlas);
     for (uint64_t collisions = 0;; collisions++) {
         const struct vt_step *step = vt_table_get(&atlas->steps, hash, collisions);
 

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "decoder/flow/code.h"
 #include "decoder/flow/table.h"
 #include "lib/code/graph.h"
@@ -116,7 +118,7 @@ static inline const void *vt_index_get(const struct vt_index *index, uint32_t id
 }
 
 struct vt_atlas {
-    GMutex lock;
+    pthread_mutex_t lock; /* spins first: it is taken often, and held for very little */
     struct vt_arena arena;
     struct vt_table routines;
     struct vt_table blocks;
@@ -129,6 +131,9 @@ struct vt_atlas {
 
 struct vt_atlas *vt_atlas_new(void);
 void vt_atlas_free(struct vt_atlas *atlas);
+
+/* The highest id of a step so far. */
+uint32_t vt_atlas_step_count(struct vt_atlas *atlas);
 
 /* One thread's way into an atlas, which remembers enough to seldom need the lock. */
 struct vt_scout {
@@ -161,6 +166,9 @@ const struct vt_return_site *vt_atlas_site(struct vt_atlas *atlas, const struct 
 
 /* How many instructions of @block start in its first @size bytes. *@exact if one starts there. */
 unsigned vt_block_count_before(const struct vt_block *block, uint64_t size, bool *exact);
+
+/* Whether an instruction of @block starts at @offset. */
+bool vt_block_holds(const struct vt_block *block, uint64_t offset);
 
 /* The file offset of instruction number @index of @block. */
 uint64_t vt_block_offset(const struct vt_block *block, unsigned index);

@@ -52,12 +52,7 @@ void vt_cells_free(struct vt_engine *engine)
 void vt_cells_reserve(struct vt_engine *engine)
 {
     size_t old = engine->step_capacity;
-
-    g_mutex_lock(&engine->atlas->lock);
-
-    size_t count = engine->atlas->step_index.count + 1;
-
-    g_mutex_unlock(&engine->atlas->lock);
+    size_t count = vt_atlas_step_count(engine->atlas) + 1;
     if (count <= old)
         return;
     count = engine->step_capacity = count + count / 4 + 1024;
@@ -200,6 +195,7 @@ static bool take_new(struct vt_runner *runner, uint32_t id, uint64_t instruction
     struct cell made;
 
     if (step->instructions > instructions ||
+        (step->move_count && step->instructions >= engine->least_instructions) ||
         (engine->keeps_frames && !vt_plan_ready(engine, step)) ||
         !describe(runner, step, changes, &made))
         return false;

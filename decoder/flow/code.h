@@ -25,6 +25,7 @@ struct vt_routine {
     uint64_t calls;
     struct vt_cost self;
     struct vt_cost total;
+    uint64_t inferred; /* its own instructions that filled gaps, which are in no other count */
 };
 
 /* Demangled, but raw text. For the decoding's own thread only. */

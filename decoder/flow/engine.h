@@ -55,6 +55,13 @@ struct vt_clock {
     uint64_t rate;
 };
 
+/* Where a thread was when it lost trace. */
+struct vt_loss {
+    const struct vt_block *from; /* the block that ran next; NULL if that is not known */
+    uint64_t time_ns;
+    uint64_t history_count;
+};
+
 struct vt_runner {
     struct vt_strand strand;
     struct vt_engine *engine;
@@ -77,6 +84,7 @@ struct vt_runner {
     const struct vt_block *block;
     const struct vt_block *last;
     const struct vt_block *last_next; /* where @last went */
+    const struct vt_block *upcoming;  /* what runs next, while tracing is on */
     uint64_t address;
     uint64_t stopped_ns; /* the last real timestamp by then */
     uint64_t since_ns;
@@ -85,6 +93,8 @@ struct vt_runner {
     uint64_t bias;
     uint64_t next_bias;
 
+    struct vt_loss loss;
+    bool guessed;     /* its stack, after some gap */
     bool within_call; /* the last gap was a call of code that is missing */
     const char *last_gap;
     uint64_t last_gap_instruction;
@@ -109,6 +119,7 @@ struct vt_engine {
     struct vt_profile *with_event[VT_MAX_PROFILES + 1];
     struct vt_profile *with_run[VT_MAX_PROFILES + 1];
     struct vt_profile *with_cut[VT_MAX_PROFILES + 1];
+    uint64_t least_instructions; /* of any profile's, or UINT64_MAX */
     bool keeps_frames;
     bool keeps_paths;
     bool keeps_loops;
@@ -116,6 +127,7 @@ struct vt_engine {
     bool tells_paths;
     bool tells_events;
     bool listing;
+    bool probed; /* uprobes were attached while it was recorded */
     bool stopped;
 
     /* The filters: a window of time, and the depth of the chosen call while it lasts. */
@@ -139,7 +151,9 @@ struct vt_engine {
     GPtrArray *runners;
     GHashTable *runners_by_tid;
     struct vt_runner **stream_runners; /* whom each stream traced last */
+    struct vt_runner *attached;
     struct vt_course *bridge;
+    struct vt_history *history; /* only to recover gaps */
     uint64_t gaps_left_out;
 };
 
@@ -173,6 +187,17 @@ static inline void vt_runner_count(struct vt_runner *runner, uint64_t first, uin
     if (runner->strand.quality == VT_QUALITY_INFERRED)
         runner->engine->flow.inferred_instructions += count;
     vt_runner_seek(runner, first + count);
+}
+
+/* Whether the frame of @pace, if it ends after @instructions of the thread's, is worth a leave. */
+static inline bool vt_pace_is_long(const struct vt_runner *runner, const struct vt_pace *pace,
+                                   uint64_t instructions)
+{
+    uint64_t least = runner->engine->least_instructions;
+
+    return least != UINT64_MAX &&
+           (instructions - pace->instruction >= least ||
+            (pace->dated && pace->start.wait_ns != runner->strand.cost.wait_ns));
 }
 
 /* The runner of @tid, made on first use. */

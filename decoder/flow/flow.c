@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "decoder/flow/cells.h"
+#include "decoder/flow/frames.h"
 #include "decoder/flow/pool.h"
+#include "decoder/flow/recover.h"
 #include "decoder/flow/results.h"
 #include "decoder/flow/resume.h"
 #include "decoder/space.h"
@@ -52,6 +54,7 @@ struct vt_flow *vt_flow_new(const struct vt_model *model, const struct vt_flow_o
     engine->runners_by_tid = g_hash_table_new(NULL, NULL);
     engine->stream_runners = g_new0(struct vt_runner *, model->streams->len);
     engine->bridge = vt_course_new();
+    engine->history = options->recover ? vt_history_new() : NULL;
     flow->model = model;
     flow->routines = g_ptr_array_new();
     flow->threads = g_array_new(FALSE, FALSE, sizeof(struct vt_thread_cost));
@@ -75,6 +78,7 @@ void vt_flow_free(struct vt_flow *flow)
     g_array_unref(flow->gaps);
     g_array_unref(flow->edges);
     vt_course_free(engine->bridge);
+    vt_history_free(engine->history);
     g_free(engine->stream_runners);
     g_hash_table_unref(engine->runners_by_tid);
     g_ptr_array_unref(engine->runners);
@@ -143,6 +147,19 @@ struct vt_runner *vt_engine_runner(struct vt_engine *engine, uint32_t tid)
     return runner;
 }
 
+static bool has_probes(const struct vt_model *model)
+{
+    const unsigned probe_kinds = 0x200;
+
+    for (guint i = 0; i < model->records->len; i++)
+        if ((g_array_index(model->records, struct vt_record, i).kind & ~0xffU) == probe_kinds)
+            return true;
+    for (guint i = 0; i < model->files->len; i++)
+        if (!strcmp(((const struct vt_file *)model->files->pdata[i])->name, "[uprobes]"))
+            return true;
+    return false;
+}
+
 static void choose_work(struct vt_engine *engine)
 {
     struct vt_flow_options *options = &engine->options;
@@ -161,6 +178,8 @@ static void choose_work(struct vt_engine *engine)
         options->needs & VT_NEED_PATHS || engine->keeps_loops || engine->tells_paths;
     engine->keeps_frames =
         options->needs & VT_NEED_FRAMES || engine->keeps_paths || options->call.tid;
+    engine->probed = has_probes(engine->flow.model);
+    vt_frames_note_least(engine);
     engine->follows_stack = options->under || options->call.tid;
 }
 

@@ -99,6 +99,14 @@ static struct vt_tracked *tracked_top(const struct vt_stack *stack)
     return last && last->depth == stack->top->context.depth ? last : NULL;
 }
 
+static struct vt_tracked *enlist(struct vt_stack *stack)
+{
+    stack->tracked[stack->tracked_count] =
+        (struct vt_tracked){stack->top->context.depth, stack->floor};
+    stack->floor = stack->top->sites;
+    return &stack->tracked[stack->tracked_count++];
+}
+
 static struct vt_tracked *track_top(struct vt_runner *runner)
 {
     struct vt_stack *stack = &runner->stack;
@@ -120,9 +128,7 @@ static struct vt_tracked *track_top(struct vt_runner *runner)
     frame->start = pace->start;
     frame->start_ns = pace->start_ns;
     frame->whole = !pace->found;
-    stack->tracked[stack->tracked_count] = (struct vt_tracked){depth, stack->floor};
-    stack->floor = stack->top->sites;
-    return &stack->tracked[stack->tracked_count++];
+    return enlist(stack);
 }
 
 static void untrack(struct vt_stack *stack)
@@ -169,13 +175,44 @@ static void tell_enter(struct vt_runner *runner, struct vt_tracked *tracked, enu
             profile->enter(profile, &runner->strand, how);
 }
 
+void vt_frames_note_least(struct vt_engine *engine)
+{
+    engine->least_instructions = UINT64_MAX;
+    for (VT_EACH_PROFILE(engine, profile, leave))
+        if (profile->least_instructions)
+            engine->least_instructions =
+                MIN(engine->least_instructions, profile->least_instructions);
+}
+
+static bool is_long_for(const struct vt_runner *runner, const struct vt_profile *profile)
+{
+    const struct vt_strand *strand = &runner->strand;
+
+    return profile->least_instructions && visible(runner, vt_node(strand->context)) &&
+           (strand->cost.instructions - strand->frame->start.instructions >=
+                profile->least_instructions ||
+            strand->cost.wait_ns != strand->frame->start.wait_ns);
+}
+
+/* A frame that has turned out long is tracked from now until it leaves. */
+static struct vt_tracked *track_if_long(struct vt_runner *runner)
+{
+    struct vt_tracked *tracked = tracked_top(&runner->stack);
+
+    if (!tracked && vt_pace_is_long(runner, vt_top_pace(runner), runner->strand.cost.instructions))
+        tracked = track_top(runner);
+    return tracked;
+}
+
 static void tell_leave(struct vt_runner *runner, struct vt_tracked *tracked, enum vt_leave how)
 {
     unsigned mask = focus(runner, tracked);
 
     for (VT_EACH_PROFILE(runner->engine, profile, leave))
-        if (mask >> profile->slot & 1)
+        if (mask >> profile->slot & 1 ||
+            (how != VT_LEAVE_SUSPENDED && is_long_for(runner, profile)))
             profile->leave(profile, &runner->strand, how);
+    vt_frames_note_least(runner->engine);
     if (how != VT_LEAVE_SUSPENDED) {
         tracked->told = 0;
         memset(runner->strand.frame->data, 0, sizeof(runner->strand.frame->data));
@@ -215,7 +252,6 @@ static void end_path(struct vt_runner *runner, enum vt_path_end end)
     if (pace->counters.count)
         vt_loops_close(&engine->paths, &pace->counters);
     pace->trail = engine->paths.fresh;
-    pace->found = true;
 }
 
 static void note_chosen_call(struct vt_runner *runner, const struct vt_node *node)
@@ -243,6 +279,8 @@ void vt_frames_push(struct vt_runner *runner, struct vt_node *node, enum vt_ente
         vt_stack_reserve(runner, 0);
     if (node->context.link == VT_LINK_TAIL && engine->keeps_paths)
         end_path(runner, VT_PATH_TO_RETURN);
+    if (node->context.link == VT_LINK_TAIL)
+        track_if_long(runner);
     if (engine->options.call.tid && how == VT_ENTER_CALL)
         note_chosen_call(runner, node);
     set_top(runner, node);
@@ -259,7 +297,7 @@ static void end_frame(struct vt_runner *runner, enum vt_leave how)
     if (engine->keeps_paths)
         end_path(runner, how == VT_LEAVE_RETURN ? VT_PATH_TO_RETURN : VT_PATH_CUT);
 
-    struct vt_tracked *tracked = tracked_top(&runner->stack);
+    struct vt_tracked *tracked = track_if_long(runner);
 
     if (tracked) {
         tell_leave(runner, tracked, how);
@@ -285,12 +323,35 @@ void vt_frames_find(struct vt_runner *runner, struct vt_node *node)
 {
     g_autofree struct vt_node **chain = vt_node_chain(node);
 
-    for (uint32_t i = 0; i < node->context.depth; i++)
+    for (uint32_t i = runner->stack.top->context.depth; i < node->context.depth; i++)
         vt_frames_push(runner, chain[i], VT_ENTER_FOUND);
+}
+
+/* Tracks every frame that has a pace, for the profiles that hear of long ones. */
+static void track_all(struct vt_runner *runner)
+{
+    struct vt_stack *stack = &runner->stack;
+    struct vt_node *top = stack->top;
+    g_autofree struct vt_node **chain = vt_node_chain(top);
+    g_autofree struct vt_tracked *old =
+        g_memdup2(stack->tracked, stack->tracked_count * sizeof(*old));
+    uint32_t old_count = stack->tracked_count;
+
+    vt_frames_date(runner);
+    stack->tracked_count = stack->floor = 0;
+    for (uint32_t i = 0, next_old = 0; i < top->context.depth; i++) {
+        stack->top = chain[i];
+        if (next_old < old_count && old[next_old].depth == i + 1)
+            enlist(stack)->told = old[next_old++].told;
+        else
+            track_top(runner);
+    }
 }
 
 static void tell_all_leave(struct vt_runner *runner, enum vt_leave how)
 {
+    if (how == VT_LEAVE_CUT && runner->engine->least_instructions != UINT64_MAX)
+        track_all(runner);
     for (uint32_t i = runner->stack.tracked_count; i--;)
         tell_leave(runner, &runner->stack.tracked[i], how);
     set_top(runner, runner->stack.top);

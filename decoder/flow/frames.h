@@ -17,7 +17,7 @@ void vt_stack_clear(struct vt_stack *stack);
 void vt_frames_push(struct vt_runner *runner, struct vt_node *node, enum vt_enter how);
 void vt_frames_pop_to(struct vt_runner *runner, struct vt_node *kept, enum vt_leave how);
 
-/* Makes @node the top of an empty stack, with all its frames found rather than entered. */
+/* Pushes frames until @node is the top. They are found rather than entered. */
 void vt_frames_find(struct vt_runner *runner, struct vt_node *node);
 
 /* Exchanges the runner's stack with @other. Either may be empty. */
@@ -38,6 +38,9 @@ void vt_frames_date(struct vt_runner *runner);
 
 /* Works out again what an instruction counts for, after the weight or the rate changed. */
 void vt_frames_weigh(struct vt_runner *runner);
+
+/* Takes note of what profiles now ask for as their least_instructions. */
+void vt_frames_note_least(struct vt_engine *engine);
 
 /* Opens or closes the runner's filter. */
 void vt_frames_open(struct vt_runner *runner, bool open);

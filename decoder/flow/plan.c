@@ -123,9 +123,11 @@ static struct vt_plan *make_plan(struct vt_engine *engine, const struct vt_step 
 
         plan->items[i] = planner.items[i];
         plan->reach = MAX(plan->reach, 1 - level);
+        plan->ended = MAX(plan->ended, plan->items[i].ends ? 1 - level : 0);
         plan->watched |= move && needs_frame(engine, move);
     }
     plan->count = planner.count;
+    plan->instructions = step->instructions;
     plan->rest = rest;
     rest->moves = vt_arena_copy(&engine->cold_arena, planner.item_moves,
                                 planner.count * sizeof(*rest->moves));

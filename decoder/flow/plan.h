@@ -25,7 +25,9 @@ struct vt_plan {
     const struct vt_plan_rest *rest;
     uint8_t count;
     uint8_t reach; /* how many frames from before the step it has a leg in */
-    bool watched;  /* it has to go frame by frame */
+    uint8_t ended; /* how many of those end */
+    uint16_t instructions;
+    bool watched; /* it has to go frame by frame */
     struct vt_item items[];
 };
 
@@ -47,7 +49,9 @@ static inline void vt_plan_take(struct vt_runner *runner, struct vt_node *top, s
     bool loops = runner->engine->keeps_loops && units;
 
     plan->units += units;
-    if (plan->watched || top->sites - plan->reach < runner->stack.floor) {
+    if (plan->watched || top->sites - plan->reach < runner->stack.floor ||
+        (plan->ended &&
+         vt_pace_is_long(runner, pace + 1 - plan->ended, instructions + plan->instructions))) {
         vt_plan_take_tracked(runner, top, plan, instructions);
         return;
     }

@@ -96,6 +96,13 @@ struct vt_profile {
     unsigned needs; /* enum vt_need */
     unsigned slot;  /* set by vt_flow_add() */
 
+    /*
+     * Unless it is 0, leave also comes for any frame that ran this many instructions or was
+     * blocked, watched or not, and with no enter. The profile may raise it from leave. It is fast
+     * from a few thousand on. A frame that soon made a tail call then starts where that call does.
+     */
+    uint64_t least_instructions;
+
     /* Whether to watch every frame of @routine; asked once for each. If NULL, none is. */
     bool (*watch)(struct vt_profile *profile, const struct vt_routine *routine);
 

@@ -3,6 +3,7 @@
 #include "decoder/flow/cells.h"
 #include "decoder/flow/clock.h"
 #include "decoder/flow/frames.h"
+#include "decoder/flow/recover.h"
 #include "decoder/flow/resume.h"
 #include "decoder/flow/stack.h"
 
@@ -49,8 +50,10 @@ static void run_part(struct vt_runner *runner, const struct vt_block *block,
     }
     vt_runner_count(runner, runner->strand.cost.instructions, count);
     if (ends) {
+        if (engine->history)
+            vt_history_add(engine->history, block);
         runner->last = block;
-        runner->last_next = next;
+        runner->upcoming = runner->last_next = next;
         runner->bias = runner->next_bias;
         vt_stack_move(runner, block, next);
     }
@@ -107,11 +110,17 @@ static void run_cells(struct vt_replay *replay, uint64_t limit)
         limit = MIN(limit, call.instruction - before - 1);
     replay->next_step = vt_cells_run(runner, first, course->steps + course->step_count, limit);
     replay->position += runner->strand.cost.instructions - before;
+    for (const uint32_t *id = first; replay->engine->history && id < replay->next_step; id++) {
+        const struct vt_step *step = vt_engine_step(replay->engine, *id);
+
+        for (unsigned i = 0; i < step->block_count; i++)
+            vt_history_add(replay->engine->history, step->blocks[i]);
+    }
     if (replay->next_step > first) {
         const struct vt_step *step = vt_engine_step(replay->engine, replay->next_step[-1]);
 
         runner->last = step->blocks[step->block_count - 1];
-        runner->last_next = step->blocks[step->block_count];
+        runner->upcoming = runner->last_next = step->blocks[step->block_count];
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include "decoder/flow/clock.h"
 #include "decoder/flow/frames.h"
+#include "decoder/flow/recover.h"
 #include "decoder/flow/stack.h"
 
 /* An interruption that lasts this long is no mere fault or tick: the thread was not running. */
@@ -16,6 +17,10 @@ void vt_runner_cut(struct vt_runner *runner, const struct vt_gap *gap)
 {
     bool ran = runner->stack.top->context.depth;
 
+    if (ran)
+        runner->loss = (struct vt_loss){
+            gap && runner->on ? runner->upcoming : NULL, runner->strand.now_ns,
+            runner->engine->history ? vt_history_add(runner->engine->history, NULL) : 0};
     vt_stack_cut(runner);
     runner->on = runner->stepped = runner->within_call = false;
     runner->block = runner->last = NULL;
@@ -29,6 +34,7 @@ void vt_runner_end(struct vt_runner *runner)
 {
     vt_runner_cut(runner, NULL);
     vt_stack_forget(runner);
+    runner->loss.from = NULL;
 }
 
 void vt_resume_gap(struct vt_replay *replay, const char *cause)
@@ -74,7 +80,10 @@ static void attach(struct vt_replay *replay, struct vt_runner *runner)
     const struct vt_piece *piece = replay->course->piece;
     struct vt_strand *strand = &runner->strand;
 
-    replay->runner = replay->engine->stream_runners[piece->stream->index] = runner;
+    if (replay->engine->history && replay->engine->attached != runner)
+        vt_history_add(replay->engine->history, NULL);
+    replay->runner = replay->engine->attached =
+        replay->engine->stream_runners[piece->stream->index] = runner;
     strand->stream = piece->stream;
     strand->quality = piece->span ? piece->span->record.quality : VT_QUALITY_EXACT;
     strand->weight = strand->quality == VT_QUALITY_ESTIMATED ? piece->span->record.weight : 1;
@@ -197,6 +206,8 @@ static void find_stack(struct vt_replay *replay, const struct vt_block *block)
                                    : born   ? g_ptr_array_new()
                                             : look_ahead(replay);
 
+    if (runner->loss.from && !runner->within_call)
+        vt_fill_gap(replay, block);
     vt_stack_find(runner, block, callers, anchored, runner->within_call);
 }
 
@@ -231,9 +242,9 @@ static bool undo_probe(struct vt_replay *replay, const struct vt_mark *mark)
     uint64_t offset = mark->value - runner->address + probed->offset;
     bool direct = probed->kind == VT_INSN_BRANCH || probed->kind == VT_INSN_JUMP ||
                   probed->kind == VT_INSN_CALL;
+    bool emulated = offset == probed->offset + probed->size || (direct && offset == probed->target);
 
-    if (!runner->stepped && offset != probed->offset + probed->size &&
-        !(direct && offset == probed->target))
+    if (!runner->stepped && !(emulated && replay->engine->probed))
         return false;
 
     struct vt_flow_event trap = {
@@ -332,6 +343,7 @@ static void begin(struct vt_replay *replay, const struct vt_mark *mark)
         find_stack(replay, mark->block);
     vt_clock_set(runner, replay->now_ns, replay->rate);
     runner->since_ns = MIN(runner->since_ns, replay->stamp_ns);
+    runner->upcoming = mark->block;
     runner->bias = runner->next_bias;
     runner->on = replay->anchored = true;
     runner->stepped = false;

@@ -162,10 +162,70 @@ static bool land_by(struct vt_runner *runner, const struct vt_block *to, finder 
     return true;
 }
 
+/* The frames that @a and @b share. */
+static struct vt_node *shared_part(struct vt_node *a, struct vt_node *b)
+{
+    while (a != b) {
+        if (a->context.depth > b->context.depth)
+            a = vt_parent(a);
+        else
+            b = vt_parent(b);
+    }
+    return a;
+}
+
+/*
+ * Of the contexts that @routine has had, the one that is most like @near, and of those the oldest;
+ * or NULL. Where it differs, the runner's sites become unknown.
+ */
+static struct vt_node *likeliest(struct vt_runner *runner, struct vt_node *near,
+                                 const struct vt_routine *routine)
+{
+    const unsigned most_candidates = 1024;
+    struct vt_node *node = vt_info(routine)->newest_context;
+    struct vt_node *shared = tree_of(runner)->root;
+    struct vt_node *best = NULL;
+
+    for (struct vt_node *frame = near; frame; frame = vt_parent(frame))
+        if (frame->context.routine == routine)
+            return frame;
+    for (unsigned i = 0; node && i < most_candidates; i++, node = node->namesake) {
+        struct vt_node *part = shared_part(node, near);
+
+        if (part->context.depth && part->context.depth >= shared->context.depth) {
+            best = node;
+            shared = part;
+        }
+    }
+    vt_stack_reserve(runner, 0);
+    if (best)
+        memset(runner->stack.sites + shared->sites, 0,
+               (best->sites - shared->sites) * sizeof(uint32_t));
+    return best;
+}
+
+/* A return showed that the stack was guessed wrong after a gap. Guesses again. */
+static bool correct_guess(struct vt_runner *runner, const struct vt_block *to)
+{
+    struct vt_node *node = likeliest(runner, runner->stack.top, to->routine);
+
+    if (!node && runner->stack.top->context.depth)
+        node = vt_tree_child(tree_of(runner), vt_parent(runner->stack.top->bottom), to->routine,
+                             VT_LINK_CALL, false);
+    if (!node)
+        return false;
+    runner->engine->flow.inferred_frames++;
+    vt_frames_pop_to(runner, shared_part(node, runner->stack.top), VT_LEAVE_CUT);
+    vt_frames_find(runner, node);
+    return true;
+}
+
 /* Control comes to @to from nowhere that explains it. */
 static void land(struct vt_runner *runner, const struct vt_block *to)
 {
     if (land_by(runner, to, find_caller) || (!is_entry(to) && land_by(runner, to, find_routine)))
+        return;
+    if (runner->guessed && !is_entry(to) && correct_guess(runner, to))
         return;
 
     struct vt_stack *fresh = g_new0(struct vt_stack, 1);
@@ -290,46 +350,7 @@ void vt_stack_forget(struct vt_runner *runner)
         drop_oldest(runner);
     vt_stack_clear(&runner->stack);
     runner->lost = NULL;
-}
-
-/* How many of their outermost frames @a and @b share. */
-static uint32_t shared_depth(const struct vt_context *a, const struct vt_context *b)
-{
-    while (a != b) {
-        if (a->depth > b->depth)
-            a = a->parent;
-        else
-            b = b->parent;
-    }
-    return a->depth;
-}
-
-/* Of the contexts that @routine has had, the one most like the stack that was lost. */
-static struct vt_node *likeliest(struct vt_runner *runner, const struct vt_routine *routine)
-{
-    const unsigned most_candidates = 256;
-    struct vt_node *node = vt_info(routine)->newest_context;
-    struct vt_node *best = NULL;
-    uint32_t best_depth = 0;
-
-    for (unsigned i = 0; node && i < most_candidates; i++, node = node->namesake) {
-        uint32_t depth = shared_depth(&node->context, &runner->lost->context);
-
-        if (depth && depth >= best_depth) {
-            best = node;
-            best_depth = depth;
-        }
-    }
-    if (!best)
-        return NULL;
-
-    const struct vt_node *shared = best;
-
-    while (shared->context.depth > best_depth)
-        shared = vt_parent(shared);
-    memset(runner->stack.sites + shared->sites, 0,
-           (best->sites - shared->sites) * sizeof(uint32_t));
-    return best;
+    runner->guessed = false;
 }
 
 /* The context of the outermost frame that is known, which @at stands in. */
@@ -342,15 +363,14 @@ static struct vt_node *guess_base(struct vt_runner *runner, const struct vt_bloc
     if (base && base->context.routine == at->routine)
         return base;
     runner->engine->flow.inferred_frames++;
-    if (within_call && is_entry(at) && lost.top->context.depth < VT_MAX_DEPTH) {
-        base = vt_tree_child(tree_of(runner), lost.top, at->routine, VT_LINK_CALL, false);
-        set_site(runner, base, 0);
+    runner->guessed = true;
+    base = within_call && is_entry(at) ? NULL : likeliest(runner, lost.top, at->routine);
+    if (base || lost.top->context.depth >= VT_MAX_DEPTH)
         return base;
-    }
-    for (base = lost.top; base; base = vt_parent(base))
-        if (base->context.routine == at->routine)
-            return base;
-    return likeliest(runner, at->routine);
+    /* If this is wrong, its return will tell. */
+    base = vt_tree_child(tree_of(runner), lost.top, at->routine, VT_LINK_CALL, false);
+    set_site(runner, base, 0);
+    return base;
 }
 
 void vt_stack_find(struct vt_runner *runner, const struct vt_block *block, const GPtrArray *callers,

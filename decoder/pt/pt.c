@@ -95,8 +95,7 @@ static void walk_segment(struct decoder *decoder, const struct vt_pt_sync *from,
 
     walk->confused = false;
     walk_timed(decoder, to->offset, next_stamp);
-#if VT_HAVE_LIBIPT
-    if (!walk->confused)
+    if (!VT_HAVE_LIBIPT || !walk->confused)
         return;
     rewind_to(track, &checkpoint);
     vt_pt_walk_reset(walk, &decoder->numbers);
@@ -108,7 +107,6 @@ static void walk_segment(struct decoder *decoder, const struct vt_pt_sync *from,
     walk->at = decoder->clean.bytes + from->offset;
     *next_stamp = first_stamp;
     walk_timed(decoder, to->offset, next_stamp);
-#endif
 }
 
 static void walk_hardware(struct decoder *decoder, const struct vt_stream *stream,

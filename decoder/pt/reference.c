@@ -144,6 +144,10 @@ static void take_event(struct reference *reference, const struct pt_event *event
         }
         break;
     case ptev_overflow:
+        if (reference->decision) {
+            reach(track, reference->decision);
+            vt_track_leave(track);
+        }
         reference->decision = 0;
         vt_track_gap(track, VT_PT_OVERFLOW);
         break;

@@ -229,6 +229,8 @@ static void take_fup(struct vt_pt_walk *walk, uint64_t address)
     enum vt_pt_expect expect = walk->expect;
 
     if (expect == VT_PT_EXPECT_PSBEND) {
+        /* Erratum SKD007 can hide an OVF in a CYC. */
+        walk->confused |= walk->sync_ip != 0;
         walk->sync_ip = address;
         return;
     }
@@ -236,6 +238,9 @@ static void take_fup(struct vt_pt_walk *walk, uint64_t address)
         confuse(walk, "it has an interrupt further on");
     if (!walk->track->block && walk->track->lost)
         resume(walk, address);
+    /* By erratum SKD022, a VM entry that did run may look interrupted. */
+    walk->confused |= walk->track->block && walk->track->block->kind == VT_INSN_FAR &&
+                      walk->track->block->size == 3;
     walk->expect = expect == VT_PT_EXPECT_PLACE   ? VT_PT_EXPECT_ANY
                    : expect == VT_PT_EXPECT_ABORT ? VT_PT_EXPECT_RESTART
                                                   : VT_PT_EXPECT_HANDLER;
@@ -255,6 +260,8 @@ bool vt_pt_disable(struct vt_track *track, struct vt_returns *returns, uint64_t 
             vt_track_stop(track);
             return true;
         }
+        if (!target && block->flags & VT_INSN_SWITCHES_SPACE)
+            break;
         if (target && block->kind != VT_INSN_PLAIN && filtered &&
             block->target - block->offset == target - track->address)
             break;

@@ -64,7 +64,7 @@ struct vt_pt_walk {
     unsigned mode;    /* the width of the code at the next address, or 0 for no change */
     bool filtered;    /* tracing may stop and start at any branch */
     bool interrupted; /* tracing is off, and stopped between instructions */
-    bool confused;    /* the packets did not fit the code */
+    bool confused;    /* the packets did not fit the code, or may be an erratum */
     struct vt_returns returns;
 };
 

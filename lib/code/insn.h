@@ -19,10 +19,11 @@ enum vt_insn_kind {
 };
 
 enum vt_insn_flag {
-    VT_INSN_WAYPOINT = 1,       /* no branch, but its trace has an atom for it: isb */
-    VT_INSN_WAITS = 2,          /* the same, on trace units that are set to: wfi, wfe */
-    VT_INSN_WRITES_TRACE = 4,   /* ptwrite */
-    VT_INSN_SWITCHES_STACK = 8, /* loads the stack pointer from memory outside its frame */
+    VT_INSN_WAYPOINT = 1,        /* no branch, but its trace has an atom for it: isb */
+    VT_INSN_WAITS = 2,           /* the same, on trace units that are set to: wfi, wfe */
+    VT_INSN_WRITES_TRACE = 4,    /* ptwrite */
+    VT_INSN_SWITCHES_STACK = 8,  /* loads the stack pointer from outside its frame */
+    VT_INSN_SWITCHES_SPACE = 16, /* writes CR3, which may stop tracing */
 };
 
 struct vt_insn {

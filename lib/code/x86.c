@@ -83,6 +83,9 @@ static unsigned flags_of(const ZydisDecodedInstruction *detail)
 {
     if (detail->mnemonic == ZYDIS_MNEMONIC_PTWRITE)
         return VT_INSN_WRITES_TRACE;
+    if (detail->mnemonic == ZYDIS_MNEMONIC_MOV && detail->opcode == 0x22 &&
+        detail->raw.modrm.reg == 3)
+        return VT_INSN_SWITCHES_SPACE;
     if (detail->raw.rex.W && detail->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
         (detail->opcode == 0x87 || detail->opcode == 0x89 || detail->opcode == 0x8b))
         return switches_stack(detail) ? VT_INSN_SWITCHES_STACK : 0;

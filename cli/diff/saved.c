@@ -27,7 +27,7 @@ bool vt_saved_read(const char *path, json_object **report, GError **error)
     }
     for (; size && g_ascii_isspace(*text); size--)
         text++;
-    if (!size || *text != '{')
+    if (!size || (*text != '{' && *text != '/'))
         return true;
 
     g_autofree char *copy = g_strndup(text, size);

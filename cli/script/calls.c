@@ -97,7 +97,7 @@ static void on_leave(struct vt_profile *profile, struct vt_strand *strand, enum 
         vt_listing_add_values(listing);
     }
     vt_listing_add_text(listing, "  [");
-    vt_listing_add_decimal(listing, strand->cost.instructions - frame->start.instructions, 0, ' ');
+    vt_listing_add_decimal(listing, strand->cost.instructions - frame->start.instructions);
     vt_listing_add_text(listing, " instructions");
     vt_listing_add_text(listing, marks[how]);
     vt_listing_add_text(listing, "]");

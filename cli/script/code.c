@@ -5,6 +5,7 @@
 
 /* One allocation: for each of some instructions of a block, a piece of printable text. */
 struct block_text {
+    const struct vt_block *block;
     bool selected;
     const char *characters;
     uint32_t starts[]; /* one more than there are pieces */
@@ -24,11 +25,25 @@ static struct block_text *keep_text(struct vt_listing *listing, const struct vt_
     size_t starts_size = (count + 1) * sizeof(*starts);
     struct block_text *known = g_malloc(sizeof(*known) + starts_size + text->len);
 
+    known->block = block;
     known->selected = vt_reading_selects(listing->reading, block->routine);
     known->characters = memcpy((char *)known->starts + starts_size, text->str, text->len);
     memcpy(known->starts, starts, starts_size);
     g_hash_table_insert(listing->known, (void *)block, known);
     return known;
+}
+
+typedef const struct block_text *describe_fn(struct vt_listing *listing,
+                                             const struct vt_block *block);
+
+static inline const struct block_text *text_of(struct vt_listing *listing,
+                                               const struct vt_block *block, describe_fn *describe)
+{
+    const struct block_text **recent = &listing->recent[block->offset % VT_RECENT_BLOCKS];
+
+    if (!*recent || (*recent)->block != block)
+        *recent = g_hash_table_lookup(listing->known, block) ?: describe(listing, block);
+    return *recent;
 }
 
 static void add_piece(struct vt_listing *listing, const struct block_text *known, size_t piece)
@@ -59,8 +74,7 @@ static void list_insns(struct vt_profile *profile, struct vt_strand *strand,
                        const struct vt_run *run)
 {
     struct vt_listing *listing = (struct vt_listing *)profile;
-    const struct block_text *known =
-        g_hash_table_lookup(listing->known, run->block) ?: describe_insns(listing, run->block);
+    const struct block_text *known = text_of(listing, run->block, describe_insns);
     uint64_t address = run->address;
 
     for (unsigned i = 0; known->selected && i < run->first + run->count;
@@ -69,7 +83,7 @@ static void list_insns(struct vt_profile *profile, struct vt_strand *strand,
             continue;
         vt_listing_add_hex(listing, address);
         vt_listing_add_text(listing, " ");
-        vt_listing_add_decimal(listing, strand->tid, 0, ' ');
+        vt_listing_add_decimal(listing, strand->tid);
         vt_listing_add_text(listing, strand->quality == VT_QUALITY_INFERRED ? " ?" : "  ");
         add_piece(listing, known, i);
         vt_listing_end_line(listing);
@@ -85,11 +99,6 @@ void vt_list_insns(struct vt_listing *listing)
 static const struct block_text *describe_ends(struct vt_listing *listing,
                                               const struct vt_block *block)
 {
-    const struct block_text *known = g_hash_table_lookup(listing->known, block);
-
-    if (known)
-        return known;
-
     g_autoptr(GString) text = g_string_new(NULL);
     uint32_t starts[3] = {0};
 
@@ -119,8 +128,8 @@ static void list_branch(struct vt_profile *profile, struct vt_strand *strand,
     if (block->kind == VT_INSN_BRANCH && (!run->next || run->next_address == end))
         return;
 
-    const struct block_text *from = describe_ends(listing, block);
-    const struct block_text *to = run->next ? describe_ends(listing, run->next) : NULL;
+    const struct block_text *from = text_of(listing, block, describe_ends);
+    const struct block_text *to = run->next ? text_of(listing, run->next, describe_ends) : NULL;
 
     if (!from->selected && !(to && to->selected))
         return;

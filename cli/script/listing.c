@@ -1,5 +1,7 @@
 #include "cli/script/listing.h"
 
+#include <inttypes.h>
+
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -7,24 +9,21 @@
 
 void vt_listing_add_hex(struct vt_listing *listing, uint64_t number)
 {
-    char digits[16], *at = digits + sizeof(digits);
+    unsigned count = (g_bit_storage(number) + 3) / 4;
+    char *digits = vt_listing_extend(listing, count);
 
-    do
-        *--at = "0123456789abcdef"[number & 0xf];
-    while (number >>= 4);
-    vt_listing_add(listing, at, digits + sizeof(digits) - at);
+    for (unsigned i = 0; i < count; i++)
+        digits[count - 1 - i] = "0123456789abcdef"[number >> 4 * i & 0xf];
 }
 
-void vt_listing_add_decimal(struct vt_listing *listing, uint64_t number, unsigned width, char pad)
+void vt_listing_add_decimal(struct vt_listing *listing, uint64_t number)
 {
-    char digits[24], *end = digits + sizeof(digits), *at = end;
+    char digits[20], *at = digits + sizeof(digits);
 
-    memset(digits, pad, sizeof(digits));
     do
         *--at = (char)('0' + number % 10);
     while (number /= 10);
-    at = MIN(at, end - width);
-    vt_listing_add(listing, at, end - at);
+    vt_listing_add(listing, at, digits + sizeof(digits) - at);
 }
 
 void vt_listing_add_raw(struct vt_listing *listing, const char *text)
@@ -34,18 +33,40 @@ void vt_listing_add_raw(struct vt_listing *listing, const char *text)
     vt_listing_add_text(listing, printable);
 }
 
+static void format_start(struct vt_listing *listing, const struct vt_strand *strand,
+                         uint64_t time_us)
+{
+    struct vt_line_start *start = &listing->start;
+
+    *start = (struct vt_line_start){strand, strand->quality, time_us};
+    if (listing->timed)
+        start->size = g_snprintf(start->text, sizeof(start->text), "%3" PRIu64 ".%06" PRIu64 "000 ",
+                                 time_us / 1000000, time_us % 1000000);
+    start->nanoseconds = start->size - 4;
+    start->size +=
+        g_snprintf(start->text + start->size, sizeof(start->text) - start->size, "%7u %c",
+                   strand->tid, strand->quality == VT_QUALITY_INFERRED ? '?' : ' ');
+}
+
 void vt_listing_start_line(struct vt_listing *listing, const struct vt_strand *strand)
 {
-    uint64_t time_ns = vt_model_elapsed(listing->flow->model, strand->now_ns);
+    struct vt_line_start *start = &listing->start;
+    uint64_t time_ns = listing->timed ? vt_model_elapsed(listing->flow->model, strand->now_ns) : 0;
+    unsigned rest = time_ns % VT_US;
 
-    if (listing->timed) {
-        vt_listing_add_decimal(listing, time_ns / VT_SECOND, 3, ' ');
-        vt_listing_add_text(listing, ".");
-        vt_listing_add_decimal(listing, time_ns % VT_SECOND, 9, '0');
-        vt_listing_add_text(listing, " ");
-    }
-    vt_listing_add_decimal(listing, strand->tid, 7, ' ');
-    vt_listing_add_text(listing, strand->quality == VT_QUALITY_INFERRED ? " ?" : "  ");
+    if (start->strand != strand || start->quality != strand->quality ||
+        start->time_us != time_ns / VT_US)
+        format_start(listing, strand, time_ns / VT_US);
+
+    char *text =
+        memcpy(vt_listing_extend(listing, sizeof(start->text)), start->text, sizeof(start->text));
+
+    listing->text->len -= sizeof(start->text) - start->size;
+    if (!listing->timed)
+        return;
+    text[start->nanoseconds] = (char)('0' + rest / 100);
+    text[start->nanoseconds + 1] = (char)('0' + rest / 10 % 10);
+    text[start->nanoseconds + 2] = (char)('0' + rest % 10);
 }
 
 void vt_listing_end_line(struct vt_listing *listing)

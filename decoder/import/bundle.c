@@ -39,9 +39,9 @@ static json_object *member(json_object *object, const char *key)
 
 static const char *text_at(struct bundle *bundle, json_object *object, const char *key)
 {
-    if (json_object_is_type(member(object, key), json_type_string))
+    if (json_object_get_string_len(member(object, key)))
         return json_object_get_string(member(object, key));
-    reject(bundle, key, "a string");
+    reject(bundle, key, "a string that is not empty");
     return "";
 }
 
@@ -49,9 +49,10 @@ static const char *text_at(struct bundle *bundle, json_object *object, const cha
 static uint64_t number_at(struct bundle *bundle, json_object *object, const char *key, uint64_t max)
 {
     const char *text = json_object_get_string(member(object, key)) ?: "";
+    g_autofree char *whole = g_strndup(text, strlen(text) - (g_str_has_suffix(text, ".0") ? 2 : 0));
     uint64_t value = 0;
 
-    if (!vt_import_number(text, max, &value)) {
+    if (!vt_import_number(whole, max, &value)) {
         g_autofree char *needed = g_strdup_printf("a whole number up to %" PRIu64, max);
 
         reject(bundle, key, needed);
@@ -103,7 +104,7 @@ static void add_module(struct bundle *bundle, uint32_t pid, json_object *module,
     struct vt_wanted_file wanted = {
         .path = text_at(bundle, module, pid == KERNEL_PID ? "file" : "systemPath"),
         .copy = copy,
-        .build_id = read_uuid(member(module, "uuid") ? text_at(bundle, module, "uuid") : ""),
+        .build_id = read_uuid(json_object_get_string(member(module, "uuid")) ?: ""),
     };
 
     if (!bundle->error)

@@ -111,7 +111,7 @@ static const char *text_at(struct snapshot *snapshot, const struct ini *ini, con
 {
     const char *value = find(snapshot, ini, group, key);
 
-    if (!value && !snapshot->error)
+    if ((!value || !*value) && !snapshot->error)
         vt_fail(&snapshot->error, VT_ERROR_CORRUPT, "%s has no %s under [%s]", ini->path, key,
                 group);
     return value ?: "";
@@ -267,6 +267,11 @@ static bool add_unit(struct snapshot *snapshot, const char *name, uint32_t sink)
     vt_perf_add_switch(converter, (struct vt_perf_origin){0, tid, tid, (int32_t)cpu});
     if (core)
         add_dumps(snapshot, core, tid);
+    else
+        vt_import_notice(snapshot->import,
+                         "%s has no code: [core_trace_sources] in %s gives it no core that a "
+                         "device file describes",
+                         name, snapshot->trace->path);
     return true;
 }
 
@@ -276,14 +281,14 @@ static void add_buffer(struct snapshot *snapshot, const char *group, uint32_t si
     const char *name = text_at(snapshot, trace, group, "name");
     const char *format = text_at(snapshot, trace, group, "format");
     g_auto(GStrv) sources = g_key_file_get_keys(trace->keys, "source_buffers", NULL, NULL);
-    bool raw = !strcmp(format, "source_data"), used = false;
+    bool raw = !g_ascii_strcasecmp(format, "source_data"), used = false;
 
     for (char **source = sources; source && *source; source++)
         if (!strcmp(text_at(snapshot, trace, "source_buffers", *source), name))
             used |= add_unit(snapshot, *source, sink);
     if (!used || snapshot->error)
         return;
-    if (!raw && strcmp(format, "coresight")) {
+    if (!raw && g_ascii_strcasecmp(format, "coresight")) {
         vt_fail(&snapshot->error, VT_ERROR_UNSUPPORTED,
                 "%s: [%s] has the format '%s', and vtrace reads coresight and source_data",
                 trace->path, group, format);

@@ -208,7 +208,7 @@ GPtrArray *vt_reading_functions(const struct vt_reading *reading)
     for (guint i = 0; i < reading->functions->list->len; i++) {
         struct vt_merged_function *function = reading->functions->list->pdata[i];
 
-        if ((function->total.instructions || function->calls) &&
+        if ((function->total.instructions || function->calls || function->inferred) &&
             vt_reading_selects(reading, function->routine))
             g_ptr_array_add(chosen, function);
     }
@@ -238,6 +238,8 @@ GPtrArray *vt_reading_timelines(struct vt_reading *reading, struct vt_timeline_o
 
     options.selects = timeline_selects;
     options.data = reading;
+    options.selects_few = reading->options.function;
+    options.filter = &reading->options.flow;
     for (size_t i = 0; i < reading->input_count; i++)
         g_ptr_array_add(timelines, vt_timeline_new(reading->inputs[i].flow, &options));
     return timelines;

@@ -2,12 +2,19 @@
 #include "cli/report/view.h"
 
 static const struct vt_column function_columns[] = {
-    {"self_share", "self", VT_COLUMN_SHARE},      {"total_share", "total", VT_COLUMN_SHARE},
-    {"calls", "calls", VT_COLUMN_COUNT},          {"self", "instructions", VT_COLUMN_COUNT},
-    {"total", "with callees", VT_COLUMN_COUNT},   {"self_ns", "time", VT_COLUMN_TIME},
-    {"total_ns", "with callees", VT_COLUMN_TIME}, {"self_wait_ns", NULL, VT_COLUMN_TIME},
-    {"total_wait_ns", NULL, VT_COLUMN_TIME},      {"module", "module"},
-    {"function", "function", VT_COLUMN_NAME},     {0},
+    {"self_share", "self", VT_COLUMN_SHARE},
+    {"total_share", "total", VT_COLUMN_SHARE},
+    {"calls", "calls", VT_COLUMN_COUNT},
+    {"self", "instructions", VT_COLUMN_COUNT},
+    {"total", "with callees", VT_COLUMN_COUNT},
+    {"inferred", "inferred", VT_COLUMN_COUNT},
+    {"self_ns", "time", VT_COLUMN_TIME},
+    {"total_ns", "with callees", VT_COLUMN_TIME},
+    {"self_wait_ns", NULL, VT_COLUMN_TIME},
+    {"total_wait_ns", NULL, VT_COLUMN_TIME},
+    {"module", "module"},
+    {"function", "function", VT_COLUMN_NAME},
+    {0},
 };
 
 static void set_function(json_object *row, const struct vt_reading *reading,
@@ -16,6 +23,8 @@ static void set_function(json_object *row, const struct vt_reading *reading,
     vt_row_set_text(row, "function", vt_merged_name(function));
     vt_row_set_text(row, "module", function->routine->file->name);
     vt_row_set_count(row, "calls", function->calls);
+    if (function->inferred)
+        vt_row_set_count(row, "inferred", function->inferred);
     vt_row_set_self_and_total(row, reading, function->self, function->total);
 }
 

@@ -122,6 +122,7 @@ void vt_call_follower_start(struct vt_call_follower *follower, struct vt_flow *f
                             bool with_values)
 {
     follower->profile = (struct vt_profile){
+        .least_instructions = follower->least_instructions,
         .watch = follower->wants ? on_watch : NULL,
         .enter = on_enter,
         .leave = on_leave,

@@ -29,6 +29,7 @@ struct vt_call_follower {
     struct vt_profile profile;
     struct vt_samples *samples;
     /* Calls of the routines that it wants come to @ended, and so do all that have values. */
+    uint64_t least_instructions; /* and, unless this is 0, all that are this long or were blocked */
     bool (*wants)(struct vt_call_follower *follower, const struct vt_routine *routine);
     void (*ended)(struct vt_call_follower *follower, const struct vt_call *call);
     void (*event)(struct vt_call_follower *follower, const struct vt_strand *strand,

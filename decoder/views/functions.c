@@ -80,6 +80,7 @@ void vt_functions_add(struct vt_functions *functions, const struct vt_flow *flow
         struct vt_merged_function *function = intern(functions, routine);
 
         function->calls += routine->calls;
+        function->inferred += routine->inferred;
         vt_cost_accumulate(&function->self, routine->self);
         vt_cost_accumulate(&function->total, routine->total);
     }

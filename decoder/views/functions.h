@@ -13,6 +13,7 @@ struct vt_merged_function {
     uint32_t index;                   /* dense, from 0 */
     /* Of the flows added so far. */
     uint64_t calls;
+    uint64_t inferred;
     struct vt_cost self;
     struct vt_cost total;
 };

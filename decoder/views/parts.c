@@ -129,7 +129,7 @@ static int compare_pieces(const void *left, const void *right, void *model)
                ?: vt_descending(b->trace->header.start_ns, a->trace->header.start_ns);
 }
 
-static GPtrArray *choose_pieces(const struct vt_model *model, const struct vt_flow_options *options)
+GPtrArray *vt_pieces_within(const struct vt_model *model, const struct vt_flow_options *options)
 {
     GPtrArray *pieces = g_ptr_array_new();
 
@@ -147,17 +147,17 @@ static GPtrArray *choose_pieces(const struct vt_model *model, const struct vt_fl
                 g_ptr_array_add(pieces, piece);
         }
     }
-    g_ptr_array_sort_with_data(pieces, compare_pieces, (void *)model);
     return pieces;
 }
 
 GPtrArray *vt_trace_parts(const struct vt_model *model, const struct vt_flow_options *options)
 {
-    g_autoptr(GPtrArray) pieces = choose_pieces(model, options);
+    g_autoptr(GPtrArray) pieces = vt_pieces_within(model, options);
     GPtrArray *parts = g_ptr_array_new_with_free_func(free_part);
     struct vt_trace_part *part = NULL;
     struct vt_moment before = {0};
 
+    g_ptr_array_sort_with_data(pieces, compare_pieces, (void *)model);
     for (guint i = 0; i < pieces->len; i++) {
         const struct vt_piece *piece = pieces->pdata[i];
         const struct vt_thread *thread = thread_of(model, piece->stream);

@@ -24,6 +24,8 @@ struct vt_trace_part {
     GArray *mappings; /* struct vt_mapping, by address, cut to the code that there is */
 };
 
-/* Each `struct vt_trace_part`, with the whole pieces that the thread and the times of @options
- * touch. */
+/* Each `struct vt_piece` that the thread and the times of @options touch. */
+GPtrArray *vt_pieces_within(const struct vt_model *model, const struct vt_flow_options *options);
+
+/* Those pieces, as `struct vt_trace_part`s. */
 GPtrArray *vt_trace_parts(const struct vt_model *model, const struct vt_flow_options *options);

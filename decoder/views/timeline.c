@@ -1,6 +1,12 @@
 #include "decoder/views/timeline.h"
 
+#include "decoder/views/parts.h"
 #include "decoder/views/waits.h"
+
+/* Past this many instructions, looking at every call takes seconds, and few would be kept. */
+#define LONG_TRACE 100000000
+#define LEAST_INSTRUCTIONS 1000
+#define INSTRUCTIONS_PER_BYTE 10
 
 struct pool {
     GArray *slices;
@@ -11,7 +17,9 @@ struct pool {
 struct vt_timeline {
     struct vt_call_follower follower;
     struct vt_timeline_options options;
+    const struct vt_flow *flow;
     const struct vt_model *model;
+    uint64_t from_ns;
     bool timed;
     struct pool calls;
     struct pool sampled;
@@ -77,8 +85,9 @@ static void on_call(struct vt_call_follower *follower, const struct vt_call *cal
     struct vt_timeline *timeline = (struct vt_timeline *)follower;
     const struct vt_strand *strand = call->strand;
     uint64_t instructions = strand->cost.instructions - call->since_instruction;
+    uint64_t since_ns = MAX(call->since_ns, timeline->from_ns);
     uint64_t duration =
-        timeline->timed ? strand->now_ns - MIN(call->since_ns, strand->now_ns) : instructions;
+        timeline->timed ? strand->now_ns - MIN(since_ns, strand->now_ns) : instructions;
     /* One that is long enough anyway must not go when the sampled ones are thinned out. */
     bool by_length = duration >= timeline->calls.shortest;
     bool by_values = call->values && duration >= timeline->sampled.shortest;
@@ -88,8 +97,8 @@ static void on_call(struct vt_call_follower *follower, const struct vt_call *cal
 
     const struct vt_context *context = strand->frame->context;
     struct vt_slice slice = {
-        .start = timeline->timed ? vt_model_elapsed(timeline->model, call->since_ns)
-                                 : call->since_instruction,
+        .start =
+            timeline->timed ? vt_model_elapsed(timeline->model, since_ns) : call->since_instruction,
         .duration = duration,
         .routine = context->routine,
         .instructions = instructions,
@@ -98,7 +107,7 @@ static void on_call(struct vt_call_follower *follower, const struct vt_call *cal
         .depth = context->depth - 1,
     };
 
-    if (call->values && !wants(follower, context->routine))
+    if ((call->values || !follower->wants) && !wants(follower, context->routine))
         return;
     if (by_length)
         add_slice(&timeline->calls, &slice);
@@ -118,14 +127,39 @@ static void on_event(struct vt_call_follower *follower, const struct vt_strand *
         add_slice(&timeline->waits, &slice);
 }
 
+/* The calls to pass over unseen are those under this many instructions; 0 looks at every one. */
+static uint64_t least_instructions(const struct vt_model *model,
+                                   const struct vt_timeline_options *options)
+{
+    g_autoptr(GPtrArray) pieces = vt_pieces_within(model, options->filter);
+    uint64_t instructions = 0;
+
+    for (guint i = 0; i < pieces->len; i++) {
+        const struct vt_chunk_header *header =
+            &((struct vt_piece *)pieces->pdata[i])->trace->header;
+
+        instructions += header->count ?: (uint64_t)header->size * INSTRUCTIONS_PER_BYTE;
+    }
+    if (options->selects_few || options->filter->under || options->filter->call.tid ||
+        instructions < LONG_TRACE || options->most_calls > instructions / LEAST_INSTRUCTIONS)
+        return 0;
+    return MAX(instructions / MAX(options->most_calls, 1) / 20, LEAST_INSTRUCTIONS);
+}
+
 struct vt_timeline *vt_timeline_new(struct vt_flow *flow, const struct vt_timeline_options *options)
 {
     struct vt_timeline *timeline = g_new(struct vt_timeline, 1);
+    uint64_t least = least_instructions(flow->model, options);
 
     *timeline = (struct vt_timeline){
-        .follower = {.wants = wants, .ended = on_call, .event = on_event},
+        .follower = {.least_instructions = least,
+                     .wants = least ? NULL : wants,
+                     .ended = on_call,
+                     .event = on_event},
         .options = *options,
+        .flow = flow,
         .model = flow->model,
+        .from_ns = flow->model->start.time_ns + options->filter->from_ns,
         .timed = vt_model_is_timed(flow->model),
         .calls = new_pool(options->most_calls),
         .sampled = new_pool(options->most_sampled),
@@ -168,11 +202,15 @@ static void copy_slices(GArray *into, struct pool *pool, uint64_t limit)
 struct vt_slices vt_timeline_finish(struct vt_timeline *timeline)
 {
     GArray *all = timeline->calls.slices;
+    struct vt_cost cost = timeline->flow->cost;
+    double pace =
+        timeline->timed ? (double)(cost.ns - cost.wait_ns) / (double)MAX(cost.instructions, 1) : 1;
+    uint64_t unseen = (uint64_t)(pace * (double)timeline->follower.least_instructions);
 
     trim(&timeline->calls);
     copy_slices(all, &timeline->sampled, timeline->calls.shortest);
     copy_slices(all, &timeline->waits, UINT64_MAX);
     g_array_sort(all, compare_starts);
-    return (struct vt_slices){(struct vt_slice *)all->data, all->len, timeline->calls.shortest,
-                              timeline->timed};
+    return (struct vt_slices){(struct vt_slice *)all->data, all->len,
+                              MAX(timeline->calls.shortest, unseen), timeline->timed};
 }

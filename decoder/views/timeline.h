@@ -28,6 +28,8 @@ struct vt_timeline_options {
     /* Whether to keep the calls of a routine. */
     bool (*selects)(const void *data, const struct vt_routine *routine);
     const void *data;
+    bool selects_few; /* so that watching each of their calls costs little */
+    const struct vt_flow_options *filter;
 };
 
 struct vt_timeline;

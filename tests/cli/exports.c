@@ -195,6 +195,19 @@ Test(exports, perfetto_has_nested_slices_with_values_and_waits)
     vt_run_ok("grep -A 1 'categories: \"wait\"' text | grep 'name: \"write\"'");
 }
 
+Test(exports, perfetto_keeps_the_one_long_call_of_a_long_trace)
+{
+    vt_run_ok(
+        "echo 'volatile int sink; void step(int n) { while (n--) sink++; } int main(void) { for "
+        "(int i = 0; i < 3000000; i++) step(i == 2000000 ? 1000000 : 4); }' | gcc -x c - -o steps");
+    vt_record_soft("-- ./steps");
+    decode_perfetto("--top 1000");
+    cr_assert_eq(vt_number("grep -c 'name: \"step\"' text"), 1);
+    vt_run_ok(
+        "grep 'uint_value: %ld$' text",
+        vt_int(vt_item(vt_report("calls --function step --top 1"), "rows", 0), "instructions"));
+}
+
 Test(exports, perfetto_keeps_the_longest_calls)
 {
     decode_perfetto("--top 200");

@@ -59,6 +59,7 @@ struct reader {
     uint64_t position; /* in @file */
     struct vt_perf_context context;
     struct vt_perf_aux *aux; /* NULL until the trace is described */
+    bool has_kcore;
     ZSTD_DCtx *zstd;
     GByteArray *unpacked; /* the start of a record that the next compressed one completes */
     union record record;
@@ -183,8 +184,12 @@ static bool read_info(struct reader *reader, struct vt_cursor body, GError **err
 static bool read_kernel_record(struct reader *reader, const struct perf_event_header *record,
                                GError **error)
 {
+    bool is_map = record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2;
+    struct vt_cursor body = body_of(record);
     struct vt_perf_origin origin;
 
+    if (reader->has_kcore && is_map && vt_cursor_uint(&body, 4) == VT_PERF_KERNEL_PID)
+        return true;
     if (!vt_perf_add_record(reader->import->converter, record, &origin))
         return damaged(reader, "a record is shorter than its fields", error);
     if (record->type == PERF_RECORD_AUX && reader->aux)
@@ -403,6 +408,23 @@ static bool read_file(struct reader *reader, GError **error)
     return read_records(reader, header.data.offset + header.data.size, error);
 }
 
+/* `perf record --kcore` saves the running kernel's code, modules and all, beside its data. */
+static bool map_kcore(struct vt_import *import)
+{
+    g_autofree char *folder = g_path_get_dirname(import->path);
+    g_autofree char *name = g_path_get_basename(import->path);
+    g_autofree char *path = g_build_filename(folder, "kcore_dir", "kcore", NULL);
+
+    if (strcmp(name, "data") || !g_file_test(path, G_FILE_TEST_EXISTS))
+        return false;
+
+    const struct vt_stored_file *file =
+        vt_finder_find(import->finder, &(struct vt_wanted_file){"[kernel]", path});
+
+    vt_import_map(import, VT_PERF_KERNEL_PID, file, NULL);
+    return !vt_image_is_missing(file->image);
+}
+
 bool vt_import_perf(struct vt_import *import, FILE *file, GError **error)
 {
     g_autofree struct reader *reader = g_new0(struct reader, 1);
@@ -412,6 +434,7 @@ bool vt_import_perf(struct vt_import *import, FILE *file, GError **error)
     reader->position = strlen("PERFILE2");
     reader->context.attrs = g_array_new(FALSE, FALSE, sizeof(struct perf_event_attr));
     reader->unpacked = g_byte_array_new();
+    reader->has_kcore = map_kcore(import);
 
     bool read = read_file(reader, error);
 

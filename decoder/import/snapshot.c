@@ -286,6 +286,13 @@ static void add_buffer(struct snapshot *snapshot, const char *group, uint32_t si
     for (char **source = sources; source && *source; source++)
         if (!strcmp(text_at(snapshot, trace, "source_buffers", *source), name))
             used |= add_unit(snapshot, *source, sink);
+    /* A snapshot with one buffer need not say which sources write to it. */
+    for (guint i = 0; !sources && !sink && i < snapshot->inis->len; i++) {
+        const struct ini *device = snapshot->inis->pdata[i];
+
+        if (!g_strcmp0(find(snapshot, device, "device", "class"), "trace_source"))
+            used |= add_unit(snapshot, text_at(snapshot, device, "device", "name"), sink);
+    }
     if (!used || snapshot->error)
         return;
     if (!raw && g_ascii_strcasecmp(format, "coresight")) {

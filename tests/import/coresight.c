@@ -57,6 +57,7 @@ Test(coresight, snapshot_folders)
 {
     assert_decodes_back("--form snapshot");
     assert_decodes_back("--form snapshot --ete");
+    vt_run_ok("sed -i '/source_buffers/,+1d' trace/trace.ini");
     vt_assert_lists_ran("-i trace/snapshot.ini");
 }
 

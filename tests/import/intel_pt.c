@@ -113,6 +113,13 @@ Test(intel_pt, images_come_from_symfs_the_cache_or_debuginfod)
     vt_assert_lists_ran("-i trace");
 }
 
+Test(intel_pt, the_kernel_s_code_comes_only_from_a_saved_kcore)
+{
+    assert_reads_back("--kcore");
+    vt_run_ok("rm -r trace/kcore_dir");
+    vt_assert_gap("-i trace", "[kernel.kallsyms] is missing");
+}
+
 Test(intel_pt, another_build_is_refused)
 {
     vt_make_intel_pt("");

@@ -56,6 +56,10 @@ def stretches(options, unit, addresses):
             yield options.tid + process, (number + process) % 2, time, unit.take()
 
 
+def framed(trace, cpu=0):
+    return etm.frames([(0x10 + 2 * cpu, trace)])
+
+
 def describe(data, options, unit):
     configr, *idrs = unit.registers(options.timestamps)
     units = []
@@ -100,7 +104,7 @@ def write_perf(options, unit, elf, parts):
         write_shared(data, parts)
         parts = []
     for number, (tid, cpu, time, trace) in enumerate(parts):
-        trace = trace if options.ete else etm.frames([(0x10 + 2 * cpu, trace)])
+        trace = trace if options.ete else framed(trace, cpu)
         for at in range(0, len(trace), options.record_bytes):
             left = (len(trace) - at - 1) // options.record_bytes
             data.trace((tid, tid, time - left, cpu), trace[at:at + options.record_bytes],
@@ -119,7 +123,8 @@ def write_snapshot(options, unit, elf, trace):
                    f"file=code.bin\naddress={elf.address + 0x200:#x}\noffset=0x200\n"
                    f"length={len(elf.code) - 0x200 & ~3:#x}\n",
         "etm.ini": f"[device]\nname=etm_0\nclass=trace_source\n"
-                   f"type={'ETE' if options.ete else 'ETM4'}\n\n[regs]\nTRCTRACEIDR=0x10\n{registers}",
+                   f"type={'ETE' if options.ete else 'ETM4'}\n\n"
+                   f"[regs]\nTRCTRACEIDR=0x10\n{registers}",
         "trace.ini": "[trace_buffers]\nbuffers=buffer0\n\n[buffer0]\nname=etr_0\nfile=trace.bin\n"
                      f"format={'source_data' if options.ete else 'coresight'}\n\n"
                      "[source_buffers]\netm_0=etr_0\n\n[core_trace_sources]\ncpu_0=etm_0\n",
@@ -128,7 +133,7 @@ def write_snapshot(options, unit, elf, trace):
     for name, text in files.items():
         (options.output / name).write_text(text)
     (options.output / "code.bin").write_bytes(elf.code)
-    (options.output / "trace.bin").write_bytes(trace if options.ete else etm.frames([(0x10, trace)]))
+    (options.output / "trace.bin").write_bytes(trace if options.ete else framed(trace))
 
 
 def main():
@@ -145,7 +150,7 @@ def main():
     elif options.form in perfdata.FORMS:
         write_perf(options, unit, elf, parts)
     else:
-        options.output.write_bytes(etm.frames([(0x10, trace)]) if options.form == "frames" else trace)
+        options.output.write_bytes(framed(trace) if options.form == "frames" else trace)
 
 
 if __name__ == "__main__":

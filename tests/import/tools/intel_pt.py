@@ -24,6 +24,7 @@ def parse_arguments():
     add("--ring", choices=["stream", "snapshots", "samples"], default="stream")
     add("--lose", choices=["truncated", "unsaved", "partial", "sideband", "overwritten"])
     add("--path", help="the name under which the program was mapped")
+    add("--kcore", action="store_true", help="as `perf record --kcore`, with the program as kernel")
     add("--inode", type=int, help="give this in place of a build ID")
     add("--uptime-bits", type=int, default=0, help="the TSC's top byte")
     add("trace", type=Path)
@@ -55,16 +56,30 @@ def add_copies(data, options, at, trace):
             data.blob(at, trace[start:start + size + 3], start, options.per_thread)
 
 
+def write_kcore(folder, elf):
+    """A core file with one segment and no sections."""
+    header = struct.pack("<4s3B9xHHI3QI6H", b"\x7fELF", 2, 1, 1, 4, 62, 1, 0, 64, 0, 0, 64, 56, 1,
+                         0, 0, 0)
+    segment = struct.pack("<II6Q", 1, 7, 4096, elf.address, 0, len(elf.code), len(elf.code), 4096)
+    folder.mkdir(parents=True)
+    (folder / "kcore").write_bytes(perfdata.padded(header + segment, 4096) + elf.code)
+
+
 def write_perf(options, trace):
     data = perfdata.PerfData("x86_64", CONFIG_BRANCH | CONFIG_TSC * (not options.untimed),
-                             options.ring == "samples")
+                             options.ring == "samples", options.kcore)
     start = TIME_ZERO + (options.uptime_bits << 56)
     at = PID, PID, start, 1
     data.describe(1, perfdata.PMU_TYPE, 0, 1, TIME_ZERO, 1, 0x400, 0x800,
                   0 if options.per_thread else 2, options.ring == "snapshots",
                   not options.per_thread, 0x200, 0x3C000, 32, 1, 2, 10, 0)
     data.comm(at, options.program.path.name, is_exec=True)
-    data.mmap(at, options.program, options.path, not options.inode, options.inode or 0)
+    if options.kcore:
+        data.mmap((2**32 - 1, 0, 0, 0), options.program, "[kernel.kallsyms]_text", build_id=False)
+        write_kcore(options.output / "kcore_dir", options.program)
+        options.output /= "data"
+    else:
+        data.mmap(at, options.program, options.path, not options.inode, options.inode or 0)
     data.start(at)
     add = add_stream if options.ring == "stream" else add_copies
     add(data, options, (PID, PID, start + 8 * len(trace), 1), trace)

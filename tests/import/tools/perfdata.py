@@ -7,8 +7,9 @@ PMU_TYPE = 8
 EVENT_ID = 1
 SAMPLE_IP_TID_TIME_CPU_IDENTIFIER = 0x10087
 SAMPLE_CALLCHAIN_AUX = 0x20 | 1 << 20
-# exclude_kernel, mmap, comm, task, sample_id_all, mmap2, comm_exec, context_switch
-ATTR_FLAGS = sum(1 << bit for bit in (5, 8, 9, 13, 18, 23, 24, 26))
+EXCLUDE_KERNEL = 1 << 5
+# mmap, comm, task, sample_id_all, mmap2, comm_exec, context_switch
+ATTR_FLAGS = sum(1 << bit for bit in (8, 9, 13, 18, 23, 24, 26))
 MISC_USER, MISC_EXEC, MISC_SWITCH_OUT = 2, 1 << 13, 1 << 13
 TRUNCATED, PARTIAL, RAW = 1, 4, 0x100
 FEATURE_BUILD_ID, FEATURE_ARCH, FEATURE_CPUS, FEATURE_CPUID, FEATURE_AUXTRACE = 2, 6, 7, 9, 18
@@ -32,10 +33,10 @@ def string(text):
 
 
 class PerfData:
-    def __init__(self, arch, config, aux_samples=False):
+    def __init__(self, arch, config, aux_samples=False, kernel=False):
         self.sample_type = SAMPLE_IP_TID_TIME_CPU_IDENTIFIER | SAMPLE_CALLCHAIN_AUX * aux_samples
         self.attr = padded(struct.pack("<II5Q", PMU_TYPE, 128, config, 1, self.sample_type, 0,
-                                       ATTR_FLAGS), 128)
+                                       ATTR_FLAGS | EXCLUDE_KERNEL * (not kernel)), 128)
         self.features = {FEATURE_ARCH: string(arch), FEATURE_CPUS: struct.pack("<II", 2, 2),
                          FEATURE_CPUID: string("GenuineIntel,6,85,4")}
         self.build_ids = []

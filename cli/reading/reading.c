@@ -6,6 +6,7 @@
 
 #include "cli/base/progress.h"
 #include "decoder/import/open.h"
+#include "lib/base/units.h"
 
 #define DEFAULT_INPUT "vtrace.data"
 
@@ -76,6 +77,21 @@ static void drop_inputs_without(struct vt_reading *reading, uint32_t tid)
     reading->input_count = kept;
 }
 
+static bool check_time(const struct vt_reading *reading, GError **error)
+{
+    uint64_t longest_ns = 0;
+
+    for (size_t i = 0; i < reading->input_count; i++)
+        longest_ns = MAX(longest_ns, vt_model_elapsed(reading->inputs[i].model,
+                                                      reading->inputs[i].model->end.time_ns));
+
+    g_autofree char *length = vt_format_time(longest_ns);
+
+    return reading->options.flow.from_ns <= longest_ns ||
+           vt_fail(error, VT_ERROR_FAILED, "--time starts after the recording, which lasts %s",
+                   length);
+}
+
 struct vt_reading *vt_reading_open(const struct vt_reading_options *options, GError **error)
 {
     g_autoptr(vt_reading) reading = g_new0(struct vt_reading, 1);
@@ -94,6 +110,8 @@ struct vt_reading *vt_reading_open(const struct vt_reading_options *options, GEr
     }
     if (tid)
         drop_inputs_without(reading, tid);
+    if (!check_time(reading, error))
+        return NULL;
     start_flows(reading);
     return g_steal_pointer(&reading);
 }

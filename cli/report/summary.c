@@ -95,7 +95,7 @@ static void note_crash(const struct vt_model *model, struct vt_table *table)
     if (killed)
         vt_table_note(table,
                       "thread %u (%s) was killed by signal %u (%s): `vtrace script calls --thread "
-                      "%u | tail` shows its last calls",
+                      "%u | tail -40` shows its last calls",
                       killed->tid, killed->name, killed->exit.signal,
                       g_strsignal((int)killed->exit.signal), killed->tid);
 }

@@ -31,6 +31,7 @@ Test(usability, mistakes_name_their_cause)
     assert_fails("vtrace report --top 0", 2, "--top: '0' is not a whole number");
     assert_fails("vtrace report --time 5-7", 2, "give a number and a unit");
     assert_fails("vtrace report --time 2s-1s", 2, "does not end after it starts");
+    assert_fails("vtrace report --time 1h-", 1, "starts after the recording");
     assert_fails("vtrace report calls", 2, "needs --function");
     assert_fails("vtrace report paths --function nothing", 1,
                  "no function that ran matches 'nothing'");
@@ -41,6 +42,21 @@ Test(usability, mistakes_name_their_cause)
     assert_fails("vtrace script insns > /dev/full", 1, "cannot write the output");
     assert_fails("vtrace report > /dev/full", 1, "cannot write the output");
     assert_fails("echo text > notes; vtrace report -i notes", 1, "notes");
+}
+
+Test(usability, the_summary_tells_of_a_crash)
+{
+    cr_assert_eq(vt_run("ulimit -c 0; vtrace record --source soft -- sh -c 'kill -SEGV $$'").status,
+                 139);
+    vt_assert_contains(vt_run_ok("vtrace report").out, "was killed by signal 11");
+    vt_assert_contains(vt_run_ok("vtrace script calls | tail -40").out, "syscall kill");
+}
+
+Test(usability, the_summary_shows_values_that_have_no_trace)
+{
+    if (vt_run("vtrace record --source none -V price:items -- " VT_SHOP).status == 125)
+        cr_skip("this user cannot attach uprobes");
+    vt_run_ok("vtrace report | grep -A 2 'Sampled values' | grep 'price .* items'");
 }
 
 Test(usability, an_export_destroys_nothing)

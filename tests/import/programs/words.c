@@ -45,6 +45,13 @@ static KEEP void give_up(jmp_buf *back)
     longjmp(*back, 1);
 }
 
+/* Never runs. A trace that includes the kernel has it as the handler of every exception. */
+__attribute__((used)) static void handler(void)
+{
+    __asm__ volatile("eret");
+    __builtin_unreachable();
+}
+
 int main(int argc, char **argv)
 {
     size_t count = argc > 1 ? strtoul(argv[1], NULL, 10) : 100;

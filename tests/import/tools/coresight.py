@@ -14,6 +14,7 @@ from elf import Elf
 PID = 100
 NS_PER_TICK = 2
 START_NS = 10**9
+ERET = (0xD69F03E0).to_bytes(4, "little")
 ETE_DEVARCH = 0x47705A13
 
 
@@ -29,6 +30,7 @@ def parse_arguments():
     add("--speculate", action="store_true")
     add("--timestamps", action="store_true", help="an instruction takes 2 ns")
     add("--shared-sink", action="store_true", help="both CPUs' trace in one buffer, with new IDs")
+    add("--kernel", action="store_true", help="the program's `eret` handles exceptions, traced")
     add("--per-thread", action="store_true")
     add("--stretch", type=int, default=10**9, help="instructions between context switches")
     add("--record-bytes", type=int, default=1 << 30, help="the most in one AUX record")
@@ -140,10 +142,16 @@ def main():
     options = parse_arguments()
     elf = Elf(options.command[0])
     addresses = etm.execution(elf.path, options.command[1:])
+    unit = etm.Unit(etm.instruction_kinds(elf), options.return_stack, options.speculate)
+    if options.kernel:
+        unit.start(options.tid)
+        addresses = unit.run_with_kernel(addresses, elf.address + elf.code.index(ERET),
+                                         options.stretch)
+        parts = [(options.tid, 0, START_NS, unit.take())]
+    else:
+        parts = list(stretches(options, unit, addresses))
     if options.list:
         options.list.write_text("".join(f"{address:x}\n" for address in addresses))
-    unit = etm.Unit(etm.instruction_kinds(elf), options.return_stack, options.speculate)
-    parts = list(stretches(options, unit, addresses))
     trace = b"".join(part[3] for part in parts)
     if options.form == "snapshot":
         write_snapshot(options, unit, elf, trace)

@@ -134,12 +134,12 @@ class Unit:
     def timestamp(self, ticks):
         self.put(0x02, *(ticks >> 7 * i & 127 | 128 for i in range(8)), ticks >> 56)
 
-    def exception(self, kind, return_address):
+    def exception(self, kind, return_address, handler=KERNEL_VECTOR):
         self.put(0x06, kind << 1 | 1)
         self.address(return_address)
         self.uncommitted += 1
         self.commit()
-        self.address(KERNEL_VECTOR, level=1)
+        self.address(handler, level=1)
 
     def branch(self, kind, address, target):
         self.atom(kind != BRANCH or target != address + 4)
@@ -184,6 +184,25 @@ class Unit:
             self.exception(EXCEPTION_IRQ, addresses[end])
         if ticks:
             self.timestamp(ticks + end - start)
+
+    def run_with_kernel(self, addresses, handler, interval):
+        """Traces every level, with an `eret` at @handler. Returns all the addresses that ran."""
+        ran = []
+        self.resume(addresses[0])
+        for index, (address, following) in enumerate(zip(addresses, addresses[1:])):
+            kind = self.kinds.get(address)
+            ran.append(address)
+            if kind and kind != SYSCALL:
+                self.branch(kind, address, following)
+            if kind == SYSCALL or index % interval == 0:
+                self.exception(EXCEPTION_CALL if kind == SYSCALL else EXCEPTION_IRQ, following,
+                               handler)
+                self.atom(True)
+                self.put(0x07)
+                self.address(following, level=0)
+                ran.append(handler)
+        self.exception(EXCEPTION_CALL, addresses[-1] + 4)
+        return ran + addresses[-1:]
 
     def take(self):
         self.put_atoms()

@@ -12,6 +12,9 @@
 #define MAX_FUNCTIONS 500
 #define FEW_SAMPLES 50
 #define MIN_CALLS 12
+/* Calls that cost this much more on average than the sampled ones include a kind that was missed.
+ */
+#define MISSED_COST 1.25
 #define MAX_SUGGESTIONS 6
 
 struct report {
@@ -83,12 +86,14 @@ static void add_suggestions(const struct report *report, json_object *list,
         suggest(list, scope, "arg1,arg2,arg3");
 }
 
-static char *verdict_of(const struct vt_explanation *explanation)
+static char *verdict_of(const struct vt_explanation *explanation, bool missed)
 {
     if (explanation->findings->len)
         return NULL;
     if (!explanation->tried)
         return g_strdup("no values were sampled in it");
+    if (missed)
+        return g_strdup("its costliest calls are rare, and too few of them have values");
     if (explanation->uniform && explanation->sampled >= MIN_CALLS)
         return g_strdup("its calls all cost about the same");
     if (explanation->sampled < FEW_SAMPLES)
@@ -156,7 +161,10 @@ static void explain(struct report *report, const struct vt_merged_function *func
     g_autoptr(GPtrArray) calls = vt_join_calls_of(report->join, reading, function, &census);
     g_autoptr(vt_explanation) explanation =
         vt_explain(calls, &census, vt_merged_name(function), reading->options.slowest_percent);
-    g_autofree char *verdict = verdict_of(explanation);
+    bool missed = explanation->mean_cost > 0 &&
+                  (double)vt_reading_rank(reading, function->total) >
+                      MISSED_COST * explanation->mean_cost * (double)function->calls;
+    g_autofree char *verdict = verdict_of(explanation, missed);
     json_object *entry = vt_list_add_object(report->functions);
     json_object *suggestions = vt_row_add_list(entry, "try");
 
@@ -166,8 +174,9 @@ static void explain(struct report *report, const struct vt_merged_function *func
     vt_row_set_real(entry, "share", vt_reading_share(reading, function->total));
     vt_row_set_count(entry, "rows", add_rows(report, function, explanation));
     vt_row_set_text(entry, "verdict", verdict);
-    if (verdict && (!explanation->uniform || explanation->sampled < MIN_CALLS))
-        add_suggestions(report, suggestions, function->routine, explanation->sampled < FEW_SAMPLES);
+    if (verdict && (missed || !explanation->uniform || explanation->sampled < MIN_CALLS))
+        add_suggestions(report, suggestions, function->routine,
+                        missed || explanation->sampled < FEW_SAMPLES);
     if (explanation->slow_calls)
         set_contrast(entry, explanation);
 }

@@ -181,6 +181,7 @@ static void add_findings(struct analysis *analysis, bool classified)
         analysis->calls += example->weight;
         analysis->cost += example->weight * example->call->cost;
     }
+    analysis->explanation->mean_cost = analysis->cost / analysis->calls;
     analysis->growth = vt_growth_fit(&analysis->features, rest);
     while (classified ? !findings->len && fit_class(analysis, rest, &rule)
                       : (!findings->len || is_worth_another_rule(analysis, rest)) &&

@@ -27,6 +27,7 @@ struct vt_divergence {
 };
 
 struct vt_explanation {
+    double mean_cost; /* of the calls with values */
     guint sampled;    /* calls with values */
     bool uniform;     /* they all cost about the same, on one route */
     char *tried;      /* the names of the values, or NULL */

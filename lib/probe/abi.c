@@ -282,6 +282,11 @@ static struct vt_place c_argument(struct vt_abi *abi, const struct shape *shape)
         abi->integers = round_up(abi->integers, 2);
     if (fits && assign(abi, false, words, count, &place))
         return place;
+    /* Older Clang splits a 128-bit integer between a register and the stack, or misaligns it.
+     */
+    abi->lost |= abi->x86 && !shape->aggregate && shape->count == 2 && !shape->leaves[0].vector;
+    if (abi->lost)
+        return vt_place_nowhere(UNKNOWN);
     /* On AArch64, what follows may not take the registers that were too few for this. */
     if (!abi->x86)
         *(words[0].vector ? &abi->vectors : &abi->integers) = 8;

@@ -43,12 +43,12 @@ bool vt_global_at(struct vt_global *global, struct vt_dwarf *dwarf, const struct
     Dwarf_Die *unit =
         vt_dwarf_unit_at(dwarf, vt_image_link_address(dwarf->image, point->file_offset));
     Dwarf_Die die;
-    bool listed;
+    struct vt_location_facts facts;
 
     if (!(unit && find_global(unit, global->name, false, 0, &die)) &&
         !find_anywhere(global, dwarf, &die))
         return false;
     *variable = vt_variable_of(&die);
-    variable->place = vt_locate(&position, &die, &listed);
+    variable->place = vt_locate(&position, &die, &facts);
     return true;
 }

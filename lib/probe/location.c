@@ -307,7 +307,22 @@ static struct vt_place constant_place(struct machine machine)
     return vt_place_nowhere(COMPUTED);
 }
 
-struct vt_place vt_locate(const struct vt_position *position, Dwarf_Die *variable, bool *listed)
+static struct vt_location_facts facts_of(const Dwarf_Op *ops, size_t count, bool listed)
+{
+    struct vt_location_facts facts = {listed, .in_slot = count == 1 && ops->atom == DW_OP_fbreg};
+
+    facts.slot = facts.in_slot ? (int64_t)ops->number : 0;
+    for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+        if (op->atom >= DW_OP_reg0 && op->atom <= DW_OP_breg31)
+            facts.registers |= (unsigned __int128)1 << (op->atom - DW_OP_reg0) % 32;
+        else if (op->atom == DW_OP_regx || op->atom == DW_OP_bregx)
+            facts.registers |= (unsigned __int128)1 << op->number % 128;
+    }
+    return facts;
+}
+
+struct vt_place vt_locate(const struct vt_position *position, Dwarf_Die *variable,
+                          struct vt_location_facts *facts)
 {
     uint64_t address = vt_image_link_address(position->image, position->file_offset);
     Dwarf_Attribute attribute;
@@ -319,7 +334,7 @@ struct vt_place vt_locate(const struct vt_position *position, Dwarf_Die *variabl
     Dwarf_Op *ops;
     size_t count;
 
-    *listed = false;
+    *facts = (struct vt_location_facts){0};
     if (!dwarf_attr_integrate(variable, DW_AT_location, &attribute))
         return dwarf_attr_integrate(variable, DW_AT_const_value, &attribute)
                    ? constant_place(machine)
@@ -334,7 +349,7 @@ struct vt_place vt_locate(const struct vt_position *position, Dwarf_Die *variabl
         bool ended = end < address || (end == address && end_view <= position->view);
 
         if (begun && !ended) {
-            *listed = end != (Dwarf_Addr)-1;
+            *facts = facts_of(ops, count, end != (Dwarf_Addr)-1);
             return evaluate(machine, ops, count);
         }
     }

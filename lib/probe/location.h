@@ -13,5 +13,13 @@ struct vt_position {
     bool at_entry;       /* the prologue has not run, so the function's own frame holds nothing */
 };
 
-/* Where @variable is. Sets *@listed if its location says so for this address in particular. */
-struct vt_place vt_locate(const struct vt_position *position, Dwarf_Die *variable, bool *listed);
+/* What a location says, even where that makes no place. */
+struct vt_location_facts {
+    bool listed;                 /* it is for this address in particular */
+    unsigned __int128 registers; /* a bit for each that it mentions */
+    bool in_slot;                /* it is simply at @slot from the frame base */
+    int64_t slot;
+};
+
+struct vt_place vt_locate(const struct vt_position *position, Dwarf_Die *variable,
+                          struct vt_location_facts *facts);

@@ -7,6 +7,7 @@
 #define X86_CALL 0xe8
 #define X86_JUMP 0xe9
 #define X86_CALL_SIZE 5
+#define X86_XMM0 17
 #define LOOK_AHEAD 200
 
 typedef void visit_fn(struct vt_image *image, uint64_t file_offset, struct vt_cursor code,
@@ -106,35 +107,77 @@ GPtrArray *vt_scan_resolver(struct vt_image *image, const struct vt_function *re
     return state.targets;
 }
 
+struct slot_search {
+    ZydisDecoder decoder;
+    ZydisRegister base;
+    int64_t slot;
+    int64_t size;
+    bool used;
+};
+
+static void note_slot(G_GNUC_UNUSED struct vt_image *image, G_GNUC_UNUSED uint64_t file_offset,
+                      struct vt_cursor code, void *data)
+{
+    struct slot_search *search = data;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecodedInstruction insn;
+
+    if (search->used || !ZYAN_SUCCESS(ZydisDecoderDecodeFull(
+                            &search->decoder, code.at, vt_cursor_left(&code), &insn, operands)))
+        return;
+    for (const ZydisDecodedOperand *operand = operands;
+         operand < operands + insn.operand_count_visible; operand++)
+        search->used |= operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+                        operand->mem.base == search->base &&
+                        (uint64_t)operand->mem.disp.value - search->slot < (uint64_t)search->size;
+}
+
+bool vt_scan_uses_slot(struct vt_image *image, const struct vt_function *function,
+                       bool frame_pointer, int64_t slot, int64_t size)
+{
+    struct slot_search search = {.base = frame_pointer ? ZYDIS_REGISTER_RBP : ZYDIS_REGISTER_RSP,
+                                 .slot = slot,
+                                 .size = size};
+
+    ZydisDecoderInit(&search.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (vt_image_arch(image) == VT_ARCH_X86_64)
+        sweep(image, function, note_slot, &search);
+    return search.used;
+}
+
 struct follower {
     struct vt_image *image;
     ZydisDecoder decoder;
-    ZydisRegister result;
+    ZydisRegister watched;
     bool passed_on;
     int budget;
 };
 
-static bool is_result(const struct follower *follower, ZydisRegister reg)
+static bool is_watched(const struct follower *follower, ZydisRegister reg)
 {
-    return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg) == follower->result;
+    return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg) == follower->watched;
 }
 
-/* The ZydisOperandActions of an instruction on the result's register. */
-static unsigned actions_on_result(const struct follower *follower,
-                                  const ZydisDecodedInstruction *insn,
-                                  const ZydisDecodedOperand *operands)
+/* The ZydisOperandActions of an instruction on the watched register. */
+static unsigned actions_on_watched(const struct follower *follower,
+                                   const ZydisDecodedInstruction *insn,
+                                   const ZydisDecodedOperand *operands)
 {
     bool clears = insn->mnemonic == ZYDIS_MNEMONIC_XOR || insn->mnemonic == ZYDIS_MNEMONIC_PXOR ||
                   insn->mnemonic == ZYDIS_MNEMONIC_XORPS || insn->mnemonic == ZYDIS_MNEMONIC_XORPD;
+    /* These keep the upper part of their target, which is no use of what it held. */
+    bool merges =
+        insn->mnemonic == ZYDIS_MNEMONIC_CVTSI2SD || insn->mnemonic == ZYDIS_MNEMONIC_CVTSI2SS;
     unsigned actions = 0;
 
     for (unsigned i = 0; insn->mnemonic != ZYDIS_MNEMONIC_NOP && i < insn->operand_count; i++) {
         const ZydisDecodedOperand *operand = &operands[i];
 
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && is_result(follower, operand->reg.value))
-            actions |= operand->actions;
+        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            is_watched(follower, operand->reg.value))
+            actions |= merges && !i ? ZYDIS_OPERAND_ACTION_WRITE : operand->actions;
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-            (is_result(follower, operand->mem.base) || is_result(follower, operand->mem.index)))
+            (is_watched(follower, operand->mem.base) || is_watched(follower, operand->mem.index)))
             actions |= ZYDIS_OPERAND_ACTION_READ;
     }
     if (actions && clears && operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
@@ -157,7 +200,7 @@ static bool is_read_from(struct follower *follower, uint64_t at)
             !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&follower->decoder, code, size, &insn, operands)))
             return false;
 
-        unsigned actions = actions_on_result(follower, &insn, operands);
+        unsigned actions = actions_on_watched(follower, &insn, operands);
         uint64_t target = at + insn.length + insn.raw.imm[0].value.s;
 
         at += insn.length;
@@ -176,13 +219,32 @@ static bool is_read_from(struct follower *follower, uint64_t at)
     return false;
 }
 
+bool vt_scan_reads_register(struct vt_image *image, const struct vt_function *function,
+                            unsigned dwarf_number)
+{
+    static const ZydisRegister integers[] = {
+        [1] = ZYDIS_REGISTER_RDX, [2] = ZYDIS_REGISTER_RCX, [4] = ZYDIS_REGISTER_RSI,
+        [5] = ZYDIS_REGISTER_RDI, [8] = ZYDIS_REGISTER_R8,  [9] = ZYDIS_REGISTER_R9};
+    struct follower follower = {
+        .image = image,
+        .watched = dwarf_number < G_N_ELEMENTS(integers)
+                       ? integers[dwarf_number]
+                       : ZYDIS_REGISTER_ZMM0 + (dwarf_number - X86_XMM0),
+        .budget = LOOK_AHEAD,
+    };
+
+    ZydisDecoderInit(&follower.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return vt_image_arch(image) == VT_ARCH_X86_64 && is_read_from(&follower, function->entry);
+}
+
 void vt_scan_result_use(struct vt_image *image, const struct vt_function *function, bool floating,
                         uint64_t start, uint64_t end,
-                        bool (*passes_on)(struct vt_image *image, uint64_t file_offset),
+                        bool (*passes_on)(struct vt_image *image, uint64_t file_offset,
+                                          bool floating),
                         struct vt_result_use *use)
 {
     struct follower follower = {.image = image,
-                                .result = floating ? ZYDIS_REGISTER_ZMM0 : ZYDIS_REGISTER_RAX};
+                                .watched = floating ? ZYDIS_REGISTER_ZMM0 : ZYDIS_REGISTER_RAX};
     size_t size = end - start;
     const uint8_t *code = vt_image_code(image, start, &size);
 
@@ -201,7 +263,7 @@ void vt_scan_result_use(struct vt_image *image, const struct vt_function *functi
         use->callers++;
         follower.budget = LOOK_AHEAD;
         follower.passed_on = vt_image_function_at(image, start + at).function != function &&
-                             passes_on(image, start + at);
+                             passes_on(image, start + at, floating);
         use->used = code[at] == X86_JUMP ? follower.passed_on : is_read_from(&follower, after);
     }
 }

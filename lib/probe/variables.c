@@ -17,13 +17,15 @@ struct subject {
     Dwarf_Die *unit;
     struct vt_abi abi;
     bool by_gcc;
-    bool clone; /* the compiler says that it has changed the signature */
+    bool optimised; /* by LLVM, or possibly so */
+    bool clone;     /* the compiler says that it has changed the signature */
 };
 
 /* A parameter or variable as its function declares it, and as one instance of that has it. */
 struct declared {
     Dwarf_Die declaration;
     Dwarf_Die instance; /* its addr is NULL if the instance has none */
+    struct vt_location_facts facts;
 };
 
 static void add_children(GArray *dies, Dwarf_Die *scope, int wanted)
@@ -99,12 +101,11 @@ struct vt_variable vt_variable_of(Dwarf_Die *die)
     return variable;
 }
 
-static struct vt_place locate(const struct subject *subject, struct declared *declared,
-                              bool *listed)
+static struct vt_place locate(const struct subject *subject, struct declared *declared)
 {
     return vt_locate(&subject->position,
                      declared->instance.addr ? &declared->instance : &declared->declaration,
-                     listed);
+                     &declared->facts);
 }
 
 static void add_located(const struct subject *subject, Dwarf_Die *scope, int tag, GArray *variables)
@@ -115,13 +116,12 @@ static void add_located(const struct subject *subject, Dwarf_Die *scope, int tag
     for (guint i = 0; i < list->len; i++) {
         struct declared *declared = &g_array_index(list, struct declared, i);
         struct vt_variable variable = vt_variable_of(&declared->declaration);
-        bool listed;
 
         if (vt_die_flag(&declared->declaration, DW_AT_declaration))
             continue;
         variable.number = tag == DW_TAG_formal_parameter && !variable.result ? ++number : 0;
         variable.result = false;
-        variable.place = locate(subject, declared, &listed);
+        variable.place = locate(subject, declared);
         g_array_append_val(variables, variable);
     }
 }
@@ -130,10 +130,9 @@ static void add_located(const struct subject *subject, Dwarf_Die *scope, int tag
  */
 static struct vt_place entry_place(const struct subject *subject, struct declared *declared)
 {
-    bool listed;
-    struct vt_place place = locate(subject, declared, &listed);
+    struct vt_place place = locate(subject, declared);
 
-    for (unsigned i = 0; i < place.count && !listed; i++) {
+    for (unsigned i = 0; i < place.count && !declared->facts.listed; i++) {
         const struct vt_fragment *fragment = &place.fragments[i];
         bool given = fragment->in_memory ? subject->abi.convention != VT_CONVENTION_GO
                                          : vt_abi_passes_in(&subject->abi, fragment->term.base);
@@ -171,6 +170,45 @@ static struct vt_variable result_of(struct subject *subject)
     return result;
 }
 
+static bool has_frame_pointer(Dwarf_Die function)
+{
+    Dwarf_Attribute base;
+    Dwarf_Op *ops;
+    size_t count;
+
+    return !dwarf_getlocation(dwarf_attr(&function, DW_AT_frame_base, &base), &ops, &count) &&
+           count && ops->atom == DW_OP_reg6;
+}
+
+/*
+ * The parts of @expected that hold what the source passed. LLVM's callers do not bother to pass
+ * what the function never reads, even though it keeps its place.
+ */
+static struct vt_place parts_in_use(const struct subject *subject,
+                                    const struct vt_location_facts *facts,
+                                    const struct vt_place *expected, int64_t size)
+{
+    struct vt_place used = {.why = expected->why};
+
+    for (const struct vt_fragment *part = expected->fragments;
+         part < expected->fragments + expected->count; part++) {
+        bool in_use =
+            part->in_memory
+                ? facts->in_slot &&
+                      vt_scan_uses_slot(subject->dwarf->image, subject->function,
+                                        has_frame_pointer(subject->die), facts->slot, size)
+                : facts->registers >> part->term.base & 1 ||
+                      (facts->in_slot &&
+                       (!subject->function->local ||
+                        vt_scan_reads_register(subject->dwarf->image, subject->function,
+                                               part->term.base)));
+
+        if (in_use)
+            used.fragments[used.count++] = *part;
+    }
+    return used;
+}
+
 /*
  * Adds the arguments, and for Go the results. Only GCC and Go always show that they have changed a
  * signature: in LLVM's code the sign of it is an argument that has no location.
@@ -204,31 +242,41 @@ static void add_parameters(struct subject *subject, GArray *variables)
         conforms &= !contradicts(&variable.place, &expected[i]) &&
                     (declares_changes || (declared->instance.addr &&
                                           dwarf_hasattr(&declared->instance, DW_AT_location)));
+        if (subject->optimised && variable.typed) {
+            unsigned parts = expected[i].count;
+
+            expected[i] =
+                parts_in_use(subject, &declared->facts, &expected[i], vt_type_size(&variable.type));
+            /* In a private function, an unused part does not even keep its place. */
+            conforms &= expected[i].count == parts || !subject->function->local;
+        }
         g_array_append_val(variables, variable);
     }
     for (guint i = 0; conforms && i < list->len; i++) {
-        struct vt_place *place = &g_array_index(variables, struct vt_variable, first + i).place;
+        struct vt_variable *variable = &g_array_index(variables, struct vt_variable, first + i);
+        struct vt_place *place = &variable->place;
 
-        if (!place->count || ((declares_changes || place->why) && expected[i].count))
+        if (expected[i].count ? declares_changes || place->why || !place->count
+                              : !place->count && !place->why)
             *place = expected[i];
     }
 }
 
-static bool has_result(struct vt_image *image, uint64_t file_offset)
+static bool has_result(struct vt_image *image, uint64_t file_offset, bool floating)
 {
     VT_LOCKED_DWARF(dwarf, image);
     g_autoptr(GArray) scopes = vt_dwarf_scopes(dwarf, vt_image_link_address(image, file_offset));
+    Dwarf_Die type;
 
-    return scopes->len && dwarf_hasattr_integrate((Dwarf_Die *)scopes->data, DW_AT_type);
+    return scopes->len && vt_type_of((Dwarf_Die *)scopes->data, &type) &&
+           (vt_type_scalar(&type) == VT_FIELD_FLOAT) == floating;
 }
 
 /* An optimiser drops a private function's result if no caller reads it, and DWARF does not say. */
-static bool result_may_be_dropped(struct subject *subject, const struct vt_place *place)
+static bool result_may_be_dropped(struct subject *subject, struct vt_variable *result)
 {
-    bool optimised = dwarf_hasattr(&subject->die, DW_AT_call_all_calls) ||
-                     dwarf_hasattr(&subject->die, DW_AT_GNU_all_call_sites) ||
-                     subject->abi.convention == VT_CONVENTION_RUST;
-    bool at_risk = subject->by_gcc ? subject->clone : optimised && subject->function->local;
+    const struct vt_place *place = &result->place;
+    bool at_risk = subject->clone || (subject->optimised && subject->function->local);
     struct vt_result_use use = {0};
     Dwarf_Addr base;
     Dwarf_Addr start;
@@ -243,6 +291,9 @@ static bool result_may_be_dropped(struct subject *subject, const struct vt_place
                                place->fragments[0].term.base > 16, from, from + (end - start),
                                has_result, &use);
     }
+    /* LLVM also drops the members that no caller reads, and moves the others up. */
+    if (subject->optimised && vt_type_is_record(&result->type))
+        use.used = false;
     return (use.callers || subject->clone) && !use.used;
 }
 
@@ -251,8 +302,9 @@ static void add_results(struct subject *subject, GArray *variables)
     if (subject->abi.convention != VT_CONVENTION_GO) {
         struct vt_variable result = result_of(subject);
 
-        if (result_may_be_dropped(subject, &result.place))
-            result.place = vt_place_nowhere("optimised out, or at least no caller reads it");
+        if (result_may_be_dropped(subject, &result))
+            result.place = vt_place_nowhere(
+                "not certain to be returned, as the optimiser can see every caller");
         if (result.typed)
             g_array_append_val(variables, result);
         return;
@@ -358,6 +410,9 @@ GArray *vt_point_variables(struct vt_dwarf *dwarf, const struct vt_point *point)
         return variables;
     }
     subject.die = g_array_index(scopes, Dwarf_Die, 0);
+    subject.optimised = !subject.by_gcc && (dwarf_hasattr(&subject.die, DW_AT_call_all_calls) ||
+                                            dwarf_hasattr(&subject.die, DW_AT_GNU_all_call_sites) ||
+                                            subject.abi.convention == VT_CONVENTION_RUST);
     if (point->copy.addr) {
         Dwarf_Die copy = point->copy;
 

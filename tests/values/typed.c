@@ -32,7 +32,6 @@ static json_object *find_row(json_object *report, const char *scope, const char 
         if (!strcmp(vt_string(row, "function"), scope) && !strcmp(vt_string(row, "name"), name))
             return row;
     }
-    cr_assert_fail("%s:%s was not sampled", scope, name);
     return NULL;
 }
 
@@ -55,34 +54,40 @@ static int64_t times_logged(char **lines, const char *start)
     return count;
 }
 
-/* Only the values in @may_lack may be unavailable, and none may ever be wrong. */
+/* Only the values in @may_lack, or any if it is NULL, may be unavailable. None may be wrong. */
 static void check(const char *source, const char *values, const char *may_lack, const char *line)
 {
     struct vt_run native = vt_run_ok("./typed");
     struct vt_run traced =
         vt_run_ok("vtrace record --source %s --value-period 1 %s -- ./typed", source, values);
-    json_object *report = vt_report("values");
+    json_object *report = vt_report("values --module typed");
     GString *log = g_string_new(traced.out);
 
     cr_assert_str_eq(traced.out, native.out);
     g_string_replace(log, "LINE", line, 0);
 
     char **lines = g_strsplit(g_strchomp(log->str), "\n", -1);
+    guint right = 0;
 
-    cr_assert_gt(g_strv_length(lines), 50);
     for (char **each = lines; *each; each++) {
         char **parts = g_strsplit(*each, "\t", 3);
         json_object *row = find_row(report, parts[0], parts[1]);
         int64_t calls = times_logged(lines, g_strdup_printf("%s\t%s\t", parts[0], parts[1]));
 
+        /* A function that ends in a tail jump has no return to probe. */
+        if (!row && !may_lack && g_str_has_prefix(parts[1], "return"))
+            continue;
+        cr_assert(row, "%s was not sampled", *each);
         cr_expect_eq(vt_int(row, "samples"), calls, "%s: %s", source,
                      json_object_to_json_string(row));
         if (times_sampled(row, UNAVAILABLE) == calls &&
-            strstr(may_lack, g_strdup_printf(" %s:%s ", parts[0], parts[1])))
+            (!may_lack || strstr(may_lack, g_strdup_printf(" %s:%s ", parts[0], parts[1]))))
             continue;
+        right++;
         cr_assert_eq(times_sampled(row, parts[2]), times_logged(lines, *each), "%s: %s in %s",
                      source, *each, json_object_to_json_string(json_object_object_get(row, "top")));
     }
+    cr_assert_gt(right, MAX(50, g_strv_length(lines) / 4));
 }
 
 static void check_build(const char *command, const char *values, const char *may_lack)
@@ -99,6 +104,19 @@ static void check_build(const char *command, const char *values, const char *may
     if (!vt_uprobe_source.check(&error))
         cr_skip_test("the soft source passed, but %s", error->message);
     check("none", options->str, g_strconcat(may_lack, IN_VECTORS, NULL), line);
+}
+
+Test(typed, random_signatures_give_no_wrong_number)
+{
+    static const char *const compilers[] = {"gcc -O0",   "clang -O0",     "gcc -O2",
+                                            "clang -O2", "gcc -O3 -flto", "clang -O1"};
+    static const int seeds[] = {21, 23, 21, 22, 22, 35};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(compilers); i++) {
+        vt_run_ok("python3 " PROGRAMS "signatures.py %d >typed.c && %s -g -w -o typed typed.c",
+                  seeds[i], compilers[i]);
+        check("soft", "-V 'typed:random*:*'", i ? NULL : "", "");
+    }
 }
 
 #define BUILD(name, command, values, may_lack)                                                     \

@@ -28,6 +28,8 @@ class Painter {
     this.context.scale(devicePixelRatio, devicePixelRatio);
     this.context.font = `12px ${this.variable("--mono")}`;
     this.context.textBaseline = "middle";
+    /** @type {number[]} by row, the last pixel that holds a sliver */
+    this.slivers = [];
   }
 
   /** @param {string} name */
@@ -58,9 +60,13 @@ class Painter {
     const x = Math.max(left, 0) * this.width;
     const y = row * ROW_HEIGHT;
     const full = Math.min(right, 1) * this.width - x;
-    const width = full > 3 ? full - 1 : Math.max(full, 0.5);
+    const width = full > 3 ? full - 1 : Math.max(full, 0.7);
     const room = Math.floor((width - 8) / CHARACTER_WIDTH);
 
+    if (full < 1 && !outlined) {
+      if (this.slivers[row] === Math.floor(x)) return;
+      this.slivers[row] = Math.floor(x);
+    }
     this.context.fillStyle = colour;
     this.context.fillRect(x, y, width, ROW_HEIGHT - 1);
     if (room >= 3) {

@@ -60,9 +60,10 @@ function sentence(note) {
 /**
  * A percentage beside a bar.
  * @param {number} share
+ * @param {number} full  the share that fills the bar
  */
-function meter(share) {
-  const fill = el("span", { style: `width:${100 * Math.min(share || 0, 1)}%` });
+function meter(share, full = 1) {
+  const fill = el("span", { style: `width:${100 * Math.min(share / full || 0, 1)}%` });
   return el("span", { class: "meter" }, formatShare(share), el("span", { class: "track" }, fill));
 }
 

@@ -16,9 +16,11 @@ function tiles() {
 }
 
 function topFunctions() {
+  const top = profile.functions.slice(0, 12);
+  const most = Math.max(...top.map((func) => func.self_share));
   return card("Costliest functions", grid(["function", "module", ">calls", ">self", ">with callees"],
-    profile.functions.slice(0, 12).map((func, i) =>
-      [functionLink(i), func.module, formatCount(func.calls), meter(func.self_share), meter(func.total_share)])));
+    top.map((func, i) =>
+      [functionLink(i), func.module, formatCount(func.calls), meter(func.self_share, most), meter(func.total_share)])));
 }
 
 function topPaths() {
@@ -31,7 +33,7 @@ function topPaths() {
       functionLink(index),
       el("div", {}, el("code", { class: "route" }, path.route),
         condition ? el("span", { class: "when" }, "when ", el("code", {}, condition)) : null),
-      formatCount(path.count), meter(path.share)])));
+      formatCount(path.count), meter(path.share, paths[0].path.share)])));
 }
 
 function overview() {

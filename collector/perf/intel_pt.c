@@ -11,6 +11,7 @@
 
 /* For both MTC and PSB, as perf has it: an MTC every 8 crystal ticks, and a PSB every 16 KiB. */
 #define WANTED_PERIOD 3
+#define SMALL_SNAPSHOT (1 << 20)
 
 /* Fills in the family, model and stepping, which select the decoder's errata. Returns the cause
  * and the fix for when the kernel offers no PMU. */
@@ -57,8 +58,10 @@ static uint64_t choose_config(const struct vt_record_options *options)
     uint64_t config =
         vt_pmu_term(PMU, "pt", 1) | vt_pmu_term(PMU, "branch", 1) | vt_pmu_term(PMU, "tsc", 1);
     int mtc = mtc_period();
-    /* A burst can be read only from its first PSB, so have those come as often as they can. */
-    int psb = choose_period("caps/psb_periods", options->budget_percent ? 0 : WANTED_PERIOD);
+    /* A burst or a small snapshot can be read only from its first PSB, so have one come soon. */
+    bool brief =
+        options->budget_percent || (options->last_size && options->last_size < SMALL_SNAPSHOT);
+    int psb = choose_period("caps/psb_periods", brief ? 0 : WANTED_PERIOD);
 
     if (mtc >= 0)
         config |= vt_pmu_term(PMU, "mtc", 1) | vt_pmu_term(PMU, "mtc_period", mtc);

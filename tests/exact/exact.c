@@ -116,7 +116,8 @@ Test(exact, random_programs_in_bursts)
 /* The same programs as hardware would trace them: every kind of packet, in small pieces. */
 Test(exact, random_programs_as_hardware_packets)
 {
-    const char *shapes[] = {"--timing --psb 200 --piece 500", "--long-tnt --interrupts 53"};
+    const char *shapes[] = {"--timing --psb 200 --piece 500", "--long-tnt --interrupts 53",
+                            "--plain-returns --timing --interrupts 7 --psb 64 --piece 64"};
 
     for (unsigned i = 0; i < G_N_ELEMENTS(shapes); i++) {
         vt_build_random_program(100 + i, "");

@@ -68,6 +68,7 @@ struct vt_track {
     uint32_t announced;            /* the thread that the marks so far name */
     bool named;                    /* the trace tells the thread */
     bool lost;                     /* nothing has run since the last gap */
+    bool fell;                     /* it ran into that gap, and has had no address since */
     const struct vt_file *missing; /* whose code that gap lacks, if any */
 
     /* Addresses mean the same for as long as @view does. */
@@ -93,6 +94,9 @@ void vt_track_mark(struct vt_track *track, struct vt_mark mark);
 
 /* The block at @address, or NULL. It does not move the track. */
 const struct vt_block *vt_track_look(struct vt_track *track, uint64_t address);
+
+/* If the track has just found no code at @address, nothing ran there after all: that is no gap. */
+bool vt_track_retract(struct vt_track *track, uint64_t address);
 
 /* Runs up to just before @address if that is an instruction of the next block. */
 bool vt_track_split(struct vt_track *track, uint64_t address);

@@ -1,6 +1,7 @@
 #include "decoder/flow/stack.h"
 
 #include "decoder/flow/frames.h"
+#include "decoder/flow/guess.h"
 
 #define MAX_PARKED 256
 
@@ -162,70 +163,26 @@ static bool land_by(struct vt_runner *runner, const struct vt_block *to, finder 
     return true;
 }
 
-/* The frames that @a and @b share. */
-static struct vt_node *shared_part(struct vt_node *a, struct vt_node *b)
-{
-    while (a != b) {
-        if (a->context.depth > b->context.depth)
-            a = vt_parent(a);
-        else
-            b = vt_parent(b);
-    }
-    return a;
-}
-
-/*
- * Of the contexts that @routine has had, the one that is most like @near, and of those the oldest;
- * or NULL. Where it differs, the runner's sites become unknown.
- */
-static struct vt_node *likeliest(struct vt_runner *runner, struct vt_node *near,
-                                 const struct vt_routine *routine)
-{
-    const unsigned most_candidates = 1024;
-    struct vt_node *node = vt_info(routine)->newest_context;
-    struct vt_node *shared = tree_of(runner)->root;
-    struct vt_node *best = NULL;
-
-    for (struct vt_node *frame = near; frame; frame = vt_parent(frame))
-        if (frame->context.routine == routine)
-            return frame;
-    for (unsigned i = 0; node && i < most_candidates; i++, node = node->namesake) {
-        struct vt_node *part = shared_part(node, near);
-
-        if (part->context.depth && part->context.depth >= shared->context.depth) {
-            best = node;
-            shared = part;
-        }
-    }
-    vt_stack_reserve(runner, 0);
-    if (best)
-        memset(runner->stack.sites + shared->sites, 0,
-               (best->sites - shared->sites) * sizeof(uint32_t));
-    return best;
-}
-
 /* A return showed that the stack was guessed wrong after a gap. Guesses again. */
-static bool correct_guess(struct vt_runner *runner, const struct vt_block *to)
+static void correct_guess(struct vt_runner *runner, const struct vt_block *to)
 {
-    struct vt_node *node = likeliest(runner, runner->stack.top, to->routine);
+    struct vt_node *top = runner->stack.top;
+    const struct vt_return_site *site = &(struct vt_return_site){to->file, to->routine, to->offset};
+    struct vt_node *node = vt_guess_context(runner, top, top->bottom->context.routine, &site, 1);
 
-    if (!node && runner->stack.top->context.depth)
-        node = vt_tree_child(tree_of(runner), vt_parent(runner->stack.top->bottom), to->routine,
-                             VT_LINK_CALL, false);
+    node = node ? vt_parent(node->bottom) : vt_guess_context(runner, top, to->routine, NULL, 0);
     if (!node)
-        return false;
+        node = vt_tree_child(tree_of(runner), vt_parent(top->bottom), to->routine, VT_LINK_CALL,
+                             false);
     runner->engine->flow.inferred_frames++;
-    vt_frames_pop_to(runner, shared_part(node, runner->stack.top), VT_LEAVE_CUT);
+    vt_frames_pop_to(runner, vt_shared_part(node, top), VT_LEAVE_CUT);
     vt_frames_find(runner, node);
-    return true;
 }
 
 /* Control comes to @to from nowhere that explains it. */
 static void land(struct vt_runner *runner, const struct vt_block *to)
 {
     if (land_by(runner, to, find_caller) || (!is_entry(to) && land_by(runner, to, find_routine)))
-        return;
-    if (runner->guessed && !is_entry(to) && correct_guess(runner, to))
         return;
 
     struct vt_stack *fresh = g_new0(struct vt_stack, 1);
@@ -268,8 +225,10 @@ static void improvise_return(struct vt_runner *runner, const struct vt_move *mov
 
         pop_chain(runner);
         take(runner, &jump, to);
-    } else {
+    } else if (!runner->guessed || is_entry(to)) {
         land(runner, to);
+    } else if (!land_by(runner, to, find_caller)) {
+        correct_guess(runner, to);
     }
 }
 
@@ -353,50 +312,70 @@ void vt_stack_forget(struct vt_runner *runner)
     runner->guessed = false;
 }
 
-/* The context of the outermost frame that is known, which @at stands in. */
-static struct vt_node *guess_base(struct vt_runner *runner, const struct vt_block *at,
-                                  bool within_call)
+/* A context for @block with the @count @callers on top of @base, which holds the outermost. */
+static struct vt_node *build(struct vt_runner *runner, struct vt_node *base,
+                             const struct vt_block *block,
+                             const struct vt_return_site *const *callers, size_t count)
+{
+    while (count--)
+        base = vt_tree_child(tree_of(runner), base,
+                             count ? callers[count - 1]->routine : block->routine, VT_LINK_CALL,
+                             false);
+    return base;
+}
+
+/* The context of @block, going by the stack before the cut; NULL if it would be too deep. */
+static struct vt_node *guess(struct vt_runner *runner, const struct vt_block *block,
+                             const struct vt_return_site *const *callers, size_t count,
+                             bool within_call)
 {
     struct vt_stack lost = {runner->lost, runner->stack.sites};
-    struct vt_node *base = find_caller(runner, &lost, at);
+    struct vt_block outermost =
+        count ? (struct vt_block){callers[count - 1]->file, callers[count - 1]->routine,
+                                  callers[count - 1]->offset}
+              : *block;
+    struct vt_node *node = find_caller(runner, &lost, &outermost);
 
-    if (base && base->context.routine == at->routine)
-        return base;
+    if (lost.top->context.depth + count >= VT_MAX_DEPTH)
+        return NULL;
+    if (node && node->context.routine == outermost.routine)
+        return build(runner, node, block, callers, count);
     runner->engine->flow.inferred_frames++;
     runner->guessed = true;
-    base = within_call && is_entry(at) ? NULL : likeliest(runner, lost.top, at->routine);
-    if (base || lost.top->context.depth >= VT_MAX_DEPTH)
-        return base;
+    node = NULL;
+    if (!within_call || !is_entry(&outermost)) {
+        node = vt_guess_context(runner, lost.top, block->routine, callers, count);
+        if (node)
+            return node;
+        node = vt_guess_context(runner, lost.top, outermost.routine, NULL, 0);
+    }
     /* If this is wrong, its return will tell. */
-    base = vt_tree_child(tree_of(runner), lost.top, at->routine, VT_LINK_CALL, false);
-    set_site(runner, base, 0);
-    return base;
+    if (!node) {
+        node = vt_tree_child(tree_of(runner), lost.top, outermost.routine, VT_LINK_CALL, false);
+        set_site(runner, node, 0);
+    }
+    return build(runner, node, block, callers, count);
 }
 
 void vt_stack_find(struct vt_runner *runner, const struct vt_block *block, const GPtrArray *callers,
                    bool complete, bool within_call)
 {
     struct vt_tree *tree = tree_of(runner);
-    struct vt_block outermost = *block;
-    struct vt_node *node = NULL;
+    const struct vt_return_site *const *sites =
+        (const struct vt_return_site *const *)callers->pdata;
+    size_t count = callers->len;
+    struct vt_node *node =
+        !complete && runner->lost ? guess(runner, block, sites, count, within_call) : NULL;
 
-    vt_stack_reserve(runner, callers->len);
-    if (callers->len) {
-        const struct vt_return_site *site = callers->pdata[callers->len - 1];
-
-        outermost = (struct vt_block){site->file, site->routine, site->offset};
-    }
-    if (!complete && runner->lost)
-        node = guess_base(runner, &outermost, within_call);
-    if (!node || node->context.depth + callers->len > VT_MAX_DEPTH)
-        node = vt_tree_child(tree, tree->root, outermost.routine, VT_LINK_CALL, false);
-    for (guint i = callers->len; i--;) {
-        const struct vt_return_site *inner = i ? callers->pdata[i - 1] : NULL;
-
-        node =
-            vt_tree_child(tree, node, inner ? inner->routine : block->routine, VT_LINK_CALL, false);
-        set_site(runner, node, ((const struct vt_return_site *)callers->pdata[i])->id);
-    }
+    if (!node)
+        node = build(runner,
+                     vt_tree_child(tree, tree->root,
+                                   count ? sites[count - 1]->routine : block->routine, VT_LINK_CALL,
+                                   false),
+                     block, sites, count);
+    vt_stack_reserve(runner, 0);
+    for (size_t i = 0; i < count; i++)
+        runner->stack.sites[node->sites - 1 - i] = sites[i]->id;
     if (!is_entry(block)) {
         vt_frames_find(runner, node);
         return;

@@ -226,6 +226,7 @@ static char *describe_missing(struct vt_track *track, uint64_t address)
 /* Stands at @block, which is what lies at @address. */
 static bool arrive(struct vt_track *track, const struct vt_block *block, uint64_t address)
 {
+    track->fell = track->block && !block;
     track->block = block;
     track->address = address;
     if (block) {
@@ -241,6 +242,24 @@ static bool arrive(struct vt_track *track, const struct vt_block *block, uint64_
     }
     track->missing = map(track, address) ? track->mapping.file : NULL;
     lose(track, VT_MARK_MISSING, address, describe_missing(track, address));
+    return false;
+}
+
+bool vt_track_retract(struct vt_track *track, uint64_t address)
+{
+    GArray *marks = track->course->marks;
+
+    for (guint i = marks->len; track->lost && i--;) {
+        struct vt_mark *mark = &g_array_index(marks, struct vt_mark, i);
+
+        if (mark->kind == VT_MARK_TIME)
+            continue;
+        if (mark->kind != VT_MARK_MISSING || mark->value != address || !track->fell)
+            break;
+        *mark = (struct vt_mark){mark->instruction, .kind = VT_MARK_STOP};
+        track->lost = false;
+        return true;
+    }
     return false;
 }
 

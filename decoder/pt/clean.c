@@ -21,6 +21,7 @@ struct cleaner {
     uint8_t *out;
     uint64_t stamped_ns;
     uint64_t cycles_due; /* the count of cycles at which the time is worth working out again */
+    bool overflowed;     /* and no packet has told the time since */
     unsigned item_size;  /* within a block of PEBS items */
 };
 
@@ -85,7 +86,8 @@ static void take_time(struct cleaner *cleaner, const struct vt_pt_packet *packet
     default:
         clock->cycles += packet->payload;
     }
-    stamp(cleaner, VT_PT_TIME_GRAIN_NS);
+    stamp(cleaner, cleaner->overflowed ? 1 : VT_PT_TIME_GRAIN_NS);
+    cleaner->overflowed = false;
 }
 
 static void copy(struct cleaner *cleaner, const uint8_t *at, size_t size)
@@ -141,8 +143,12 @@ static const uint8_t *take(struct cleaner *cleaner, const uint8_t *trace, const 
                             1);
         /* fallthrough */
     case VT_PT_BEP:
-    case VT_PT_OVF:
         cleaner->item_size = 0;
+        break;
+    case VT_PT_OVF:
+        stamp(cleaner, 1);
+        cleaner->item_size = 0;
+        cleaner->overflowed = true;
         break;
     case VT_PT_BBP:
         cleaner->item_size = packet.payload & 0x80 ? 4 : 8;

@@ -128,9 +128,13 @@ static void walk_hardware(struct decoder *decoder, const struct vt_stream *strea
 
 static void start(struct decoder *decoder, struct vt_pt_walk *walk, const struct vt_decode_job *job)
 {
+    const uint64_t no_return_compression = 1U << 11;
+    struct vt_pt_config config = vt_pt_config_of(job->piece->stream);
+
     vt_pt_walk_reset(walk, &decoder->numbers);
     walk->track = job->track;
-    walk->filtered = vt_pt_config_of(job->piece->stream).flags & VT_PT_FILTERED;
+    walk->filtered = config.flags & VT_PT_FILTERED;
+    walk->compresses = !(config.control & no_return_compression);
     walk->limit = walk->end = job->trace + job->size;
     walk->at = vt_pt_find_psb(job->trace, walk->end);
     if (job->size && walk->at == walk->end)

@@ -14,7 +14,7 @@
 extern const struct vt_packet_decoder vt_pt_decoder;
 extern const struct vt_packet_decoder vt_pt_reference_decoder;
 
-/* Timestamps closer together than this are dropped, except where tracing stops and starts. */
+/* Timestamps closer together than this are dropped, except where tracing stops or starts. */
 #define VT_PT_TIME_GRAIN_NS 2000
 
 static inline struct vt_pt_config vt_pt_config_of(const struct vt_stream *stream)

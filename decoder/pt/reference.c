@@ -18,6 +18,7 @@ struct reference {
     uint64_t last;     /* the last instruction that libipt gave */
     uint64_t failed;   /* where it last found no code */
     uint64_t stamped_ns;
+    struct vt_cycle_guard guard; /* libipt never leaves a loop that needs no trace */
     bool filtered;
     bool aborted;
     bool syncing;
@@ -77,7 +78,7 @@ static void settle(struct reference *reference, uint64_t address)
 static void interrupt_at(struct reference *reference, uint64_t address)
 {
     settle(reference, address);
-    if (!vt_track_run_to(reference->track, address))
+    if (!vt_track_run_to(reference->track, address) && !vt_track_retract(reference->track, address))
         disagree(reference->track);
 }
 
@@ -199,10 +200,15 @@ static int decode_segment(struct reference *reference, int status, struct pt_blo
             status = pt_blk_event(reference->decoder, &event, sizeof(event));
             if (status >= 0)
                 take_event(reference, &event);
+            reference->guard = (struct vt_cycle_guard){0};
         } else {
             *block = (struct pt_block){0};
             status = pt_blk_next(reference->decoder, block, sizeof(*block));
             take_block(reference, block);
+            if (reference->decision)
+                reference->guard = (struct vt_cycle_guard){0};
+            else if (status >= 0 && block->ninsn && vt_cycle_found(&reference->guard, block->ip))
+                return -pte_bad_query;
         }
     }
     return status;

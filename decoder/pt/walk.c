@@ -81,7 +81,7 @@ void vt_pt_walk_reset(struct vt_pt_walk *walk, struct vt_return_numbers *numbers
     if (!numbers->addresses)
         numbers->addresses = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint64_t)), 1);
     walk->mode = 0;
-    walk->confused = walk->interrupted = false;
+    walk->confused = walk->unsure = walk->interrupted = false;
     walk->returns.base = walk->returns.lowest = walk->returns.stack;
     forget(walk);
 }
@@ -128,17 +128,24 @@ static bool needs_address(enum vt_insn_kind kind)
            kind == VT_INSN_SYSCALL || kind == VT_INSN_FAR;
 }
 
+static void lose_return(struct vt_pt_walk *walk)
+{
+    const struct vt_block *block = walk->track->block;
+    uint64_t address = walk->track->address + vt_block_last(block) - block->offset;
+
+    vt_track_leave(walk->track);
+    vt_track_gap(walk->track, "the call that 0x%" PRIx64 " returns from is not in the trace",
+                 address);
+}
+
 static void take_compressed_return(struct vt_pt_walk *walk)
 {
-    uint64_t from = walk->track->address;
     uint64_t address = pop(walk, true);
 
-    if (address) {
+    if (address)
         vt_track_go(walk->track, address);
-        return;
-    }
-    vt_track_leave(walk->track);
-    vt_track_gap(walk->track, "the call that 0x%" PRIx64 " returns from is not in the trace", from);
+    else
+        lose_return(walk);
 }
 
 static void use_bits(struct vt_pt_walk *walk)
@@ -163,10 +170,12 @@ static void take_tnt(struct vt_pt_walk *walk, uint64_t payload)
 {
     if (walk->bit_count)
         confuse(walk, "it lacks the target of a branch");
+    walk->track->fell = false;
     if (!walk->track->block && !walk->track->lost) {
         vt_track_gap(walk->track, "the trace has branches while tracing is off");
         walk->confused = true;
     }
+    walk->unsure = !walk->track->block;
     walk->bits = payload;
     walk->bit_count = walk->track->block ? 63 - __builtin_clzll(payload) : 0;
     use_bits(walk);
@@ -201,6 +210,11 @@ static void take_tip(struct vt_pt_walk *walk, uint64_t address)
 
     enum vt_insn_kind kind = reach_decision(walk);
 
+    if (kind == VT_INSN_RETURN && walk->unsure && walk->compresses) {
+        lose_return(walk);
+        resume(walk, address);
+        return;
+    }
     if (kind == VT_INSN_RETURN) {
         pop(walk, false);
     } else if (!needs_address(kind)) {
@@ -236,7 +250,8 @@ static void take_fup(struct vt_pt_walk *walk, uint64_t address)
     }
     if (expect != VT_PT_EXPECT_PLACE && (walk->bit_count || !run_to(walk, address)))
         confuse(walk, "it has an interrupt further on");
-    if (!walk->track->block && walk->track->lost)
+    if (walk->track->lost &&
+        (expect == VT_PT_EXPECT_PLACE || !vt_track_retract(walk->track, address)))
         resume(walk, address);
     /* By erratum SKD022, a VM entry that did run may look interrupted. */
     walk->confused |= walk->track->block && walk->track->block->kind == VT_INSN_FAR &&
@@ -277,6 +292,7 @@ static void take_pgd(struct vt_pt_walk *walk, uint64_t address)
     walk->interrupted =
         walk->expect == VT_PT_EXPECT_HANDLER || walk->expect == VT_PT_EXPECT_RESTART;
     walk->expect = VT_PT_EXPECT_ANY;
+    walk->unsure = false;
     if (walk->interrupted)
         vt_track_stop(walk->track);
     else if (walk->bit_count ||
@@ -424,6 +440,7 @@ void vt_pt_walk_packet(struct vt_pt_walk *walk)
         break;
     case VT_PT_PSB:
         walk->last_ip = walk->sync_ip = 0;
+        walk->unsure = false;
         walk->expect = VT_PT_EXPECT_PSBEND;
         break;
     case VT_PT_PSBEND:

@@ -62,9 +62,11 @@ struct vt_pt_walk {
     unsigned bit_count;
     enum vt_pt_expect expect;
     unsigned mode;    /* the width of the code at the next address, or 0 for no change */
+    bool compresses;  /* returns */
     bool filtered;    /* tracing may stop and start at any branch */
     bool interrupted; /* tracing is off, and stopped between instructions */
-    bool confused;    /* the packets did not fit the code, or may be an erratum */
+    bool unsure;   /* it resumed at a TIP that may have been deferred behind bits that it skipped */
+    bool confused; /* the packets did not fit the code, or may be an erratum */
     struct vt_returns returns;
 };
 
@@ -77,7 +79,7 @@ void vt_pt_walk_packet(struct vt_pt_walk *walk);
 /* Whether the place in the code, the last IP and the return stack are all the state that it has. */
 static inline bool vt_pt_walk_is_plain(const struct vt_pt_walk *walk)
 {
-    return walk->track->block && !walk->bit_count && !walk->expect && !walk->mode;
+    return walk->track->block && !walk->bit_count && !walk->expect && !walk->mode && !walk->unsure;
 }
 
 /* The shared meaning of a TIP.PGD, whose address is @target or, if it has none, 0. */

@@ -91,7 +91,8 @@ static GArray *follow(const struct vt_model *model, bool recover, size_t most)
     return listener.visits;
 }
 
-/* A hole starts after a decision. */
+/* A hole starts after a decision. The first tenth has none, since a hole in start-up hides main's
+ * caller for good. */
 static void choose_holes(GArray *visits, double lost_share, unsigned mean_blocks)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -99,7 +100,7 @@ static void choose_holes(GArray *visits, double lost_share, unsigned mean_blocks
     unsigned hole = 0;
     unsigned left = 0;
 
-    for (guint i = 1; i < visits->len; i++) {
+    for (guint i = visits->len / 10; i < visits->len; i++) {
         bool may_start = !list[i - 1].lost && list[i - 1].block->kind == VT_INSN_BRANCH &&
                          i + 2 * mean_blocks < visits->len;
 

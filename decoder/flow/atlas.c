@@ -348,13 +348,14 @@ const struct vt_step *vt_atlas_step(struct vt_atlas *atlas, const struct vt_bloc
     }
 }
 
-const struct vt_step *vt_scout_edge(struct vt_scout *scout, const struct vt_block *from,
-                                    const struct vt_block *to)
+uint32_t vt_scout_edge(struct vt_scout *scout, const struct vt_block *from,
+                       const struct vt_block *to)
 {
-    const struct vt_step *step = vt_table_get(&scout->steps, from, to);
+    uintptr_t id = (uintptr_t)vt_table_get(&scout->steps, from, to);
 
-    if (step)
-        return step;
-    return vt_table_put(&scout->steps, from, to,
-                        vt_atlas_step(scout->atlas, (const struct vt_block *[]){from, to}, 1));
+    if (!id) {
+        id = vt_atlas_step(scout->atlas, (const struct vt_block *[]){from, to}, 1)->id;
+        vt_table_put(&scout->steps, from, to, id);
+    }
+    return id;
 }

@@ -47,8 +47,10 @@ struct vt_return_site {
 
 struct vt_block_info {
     struct vt_block block;
-    /* Steps of this block alone, as it falls through and as it branches. Set atomically. */
-    const struct vt_step *steps[2];
+    /* As it falls through and as it branches: the next block, set atomically and last, and their
+     * step. */
+    const struct vt_block *next[2];
+    uint32_t steps[2];
     uint32_t site; /* if it ends in a call */
     uint8_t isa;
     bool calls; /* and not merely to learn its own address */
@@ -152,9 +154,9 @@ const struct vt_block *vt_scout_block(struct vt_scout *scout, const struct vt_fi
 const struct vt_block *vt_scout_head(struct vt_scout *scout, const struct vt_block *block,
                                      unsigned instructions);
 
-/* The step of @from alone. */
-const struct vt_step *vt_scout_edge(struct vt_scout *scout, const struct vt_block *from,
-                                    const struct vt_block *to);
+/* The id of the step of @from alone. */
+uint32_t vt_scout_edge(struct vt_scout *scout, const struct vt_block *from,
+                       const struct vt_block *to);
 
 /* The step of @count @blocks, which the next one follows in the array. */
 const struct vt_step *vt_atlas_step(struct vt_atlas *atlas, const struct vt_block *const *blocks,

@@ -9,6 +9,10 @@
 #define MAX_JOBS 6
 #define BATCHES_PER_JOB 3
 
+/* Code that seldom repeats takes many steps. Nothing more is decoded while so many are waiting. */
+#define MAX_READY_STEPS (6U << 20)
+#define MAX_SPARE_STEPS (3U << 19)
+
 struct worker {
     struct vt_pool *pool;
     GThread *thread;
@@ -29,6 +33,7 @@ struct vt_pool {
     GCond changed;
     guint started;
     guint taken;
+    size_t ready_steps;
     bool closing;
     struct vt_course
         *ready[MAX_JOBS * BATCHES_PER_JOB * VT_BATCH_PIECES]; /* by piece number, round and round */
@@ -144,7 +149,8 @@ static unsigned batch_size(const struct vt_pool *pool)
     unsigned most = pool->listing || pool->options->reference ? 1 : VT_BATCH_PIECES;
     unsigned count = 0;
 
-    if (pool->started - pool->taken + most > pool->jobs * BATCHES_PER_JOB * most)
+    if (pool->started - pool->taken + most > pool->jobs * BATCHES_PER_JOB * most ||
+        pool->ready_steps > MAX_READY_STEPS)
         return 0;
     most = MIN(most, (left + pool->jobs - 1) / pool->jobs);
     while (count < most &&
@@ -172,8 +178,10 @@ static bool work(struct worker *worker)
     g_mutex_unlock(&pool->lock);
     decode(worker, first, courses, count);
     g_mutex_lock(&pool->lock);
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < count; i++) {
         pool->ready[(first + i) % G_N_ELEMENTS(pool->ready)] = courses[i];
+        pool->ready_steps += courses[i]->step_count;
+    }
     g_cond_broadcast(&pool->changed);
     return true;
 }
@@ -257,6 +265,7 @@ struct vt_course *vt_pool_take(struct vt_pool *pool)
     struct vt_course *course = g_steal_pointer(slot);
 
     pool->taken++;
+    pool->ready_steps -= course->step_count;
     g_cond_broadcast(&pool->changed);
     g_mutex_unlock(&pool->lock);
     return course;
@@ -264,6 +273,10 @@ struct vt_course *vt_pool_take(struct vt_pool *pool)
 
 void vt_pool_give_back(struct vt_pool *pool, struct vt_course *course)
 {
+    if (course->step_capacity > MAX_SPARE_STEPS && !course->listing) {
+        vt_course_free(course);
+        return;
+    }
     g_mutex_lock(&pool->lock);
     pool->spare = g_slist_prepend(pool->spare, course);
     g_mutex_unlock(&pool->lock);

@@ -20,7 +20,7 @@ uint64_t vt_hash_words(const void *words, size_t count)
 
 void *vt_table_insert(struct vt_table *table, uint64_t a, uint64_t b, void *value)
 {
-    if (table->count >= table->size / 8 * 5) {
+    if (table->count >= table->size / 4 * 3) {
         struct vt_table grown = {.size = MAX(table->size * 2, 256), .count = table->count};
 
         grown.slots = vt_zeroed_new(grown.size * sizeof(*grown.slots));

@@ -15,7 +15,7 @@ struct vt_course *vt_course_new(void)
 
 void vt_course_free(struct vt_course *course)
 {
-    g_free(course->steps);
+    vt_zeroed_free(course->steps, course->step_capacity * sizeof(uint32_t));
     g_array_unref(course->marks);
     g_byte_array_unref(course->events);
     g_free(course);
@@ -25,19 +25,35 @@ uint32_t *vt_course_reserve(struct vt_course *course, size_t count)
 {
     count += VT_COURSE_SLACK;
     if (course->step_count + count > course->step_capacity) {
-        course->step_capacity = 2 * (course->step_count + count);
-        course->steps = g_renew(uint32_t, course->steps, course->step_capacity);
+        size_t capacity = (course->step_count + count) / 2 * 3 + 1024;
+
+        course->steps =
+            vt_zeroed_grow(course->steps, course->step_capacity, capacity, sizeof(uint32_t));
+        course->step_capacity = capacity;
     }
     return course->steps + course->step_count;
 }
 
-static void emit(struct vt_track *track, const struct vt_step *step)
+static inline void emit(struct vt_track *track, uint32_t step, unsigned instructions)
 {
     struct vt_course *course = track->course;
 
-    *vt_course_reserve(course, 1) = step->id;
-    course->step_count++;
-    course->instructions += step->instructions;
+    if (course->step_count + VT_COURSE_SLACK >= course->step_capacity)
+        vt_course_reserve(course, 1);
+    course->steps[course->step_count++] = step;
+    course->instructions += instructions;
+}
+
+/* The id of the step from @from to @to. */
+static uint32_t edge_of(struct vt_track *track, const struct vt_block *from,
+                        const struct vt_block *to)
+{
+    struct vt_block_info *info = vt_block_info(from);
+
+    for (unsigned taken = 0; to && taken < 2; taken++)
+        if (__atomic_load_n(&info->next[taken], __ATOMIC_ACQUIRE) == to)
+            return __atomic_load_n(&info->steps[taken], __ATOMIC_RELAXED);
+    return vt_scout_edge(track->scout, from, to);
 }
 
 const struct vt_step *vt_track_release(struct vt_track *track, unsigned count)
@@ -46,10 +62,11 @@ const struct vt_step *vt_track_release(struct vt_track *track, unsigned count)
 
     if (count) {
         step = vt_atlas_step(track->scout->atlas, track->held, count);
-        emit(track, step);
+        emit(track, step->id, step->instructions);
     }
     for (unsigned i = count; i < track->held_count; i++)
-        emit(track, vt_scout_edge(track->scout, track->held[i], track->held[i + 1]));
+        emit(track, edge_of(track, track->held[i], track->held[i + 1]),
+             track->held[i]->instructions);
     track->holding = false;
     track->held_count = 0;
     return step;
@@ -292,9 +309,9 @@ void vt_track_sync(struct vt_track *track, uint64_t address)
         start(track, VT_MARK_SYNC, address);
 }
 
-/* @from ran, and @to at @address is next. @step is the step of just that, if the caller has it. */
-static void pass(struct vt_track *track, const struct vt_block *from, const struct vt_block *to,
-                 uint64_t address, const struct vt_step *step)
+/* @from ran, and @to at @address is next. @step is the id of that step, or 0. */
+static inline void pass(struct vt_track *track, const struct vt_block *from,
+                        const struct vt_block *to, uint64_t address, uint32_t step)
 {
     if (track->course->listing && to && address - to->offset != track->address - from->offset)
         vt_track_mark(track, (struct vt_mark){.kind = VT_MARK_BIAS, .value = address - to->offset});
@@ -304,7 +321,7 @@ static void pass(struct vt_track *track, const struct vt_block *from, const stru
         track->held[track->held_count++] = from;
         track->held[track->held_count] = to;
     } else {
-        emit(track, step ?: vt_scout_edge(track->scout, from, to));
+        emit(track, step ?: vt_scout_edge(track->scout, from, to), from->instructions);
     }
 }
 
@@ -315,7 +332,7 @@ void vt_track_go(struct vt_track *track, uint64_t address)
 
     const struct vt_block *to = vt_track_look(track, address);
 
-    pass(track, track->block, to, address, NULL);
+    pass(track, track->block, to, address, 0);
     arrive(track, to, address);
 }
 
@@ -329,10 +346,10 @@ void vt_track_branch(struct vt_track *track, bool taken)
 
     uint64_t offset = taken ? from->target : from->offset + from->size;
     uint64_t address = track->address + (offset - from->offset);
-    const struct vt_step **link = &vt_block_info(from)->steps[taken];
-    const struct vt_step *step = __atomic_load_n(link, __ATOMIC_ACQUIRE);
+    struct vt_block_info *info = vt_block_info(from);
     const struct vt_mapping *mapping = &track->mapping;
-    const struct vt_block *to = step ? step->blocks[1] : NULL;
+    const struct vt_block *to = __atomic_load_n(&info->next[taken], __ATOMIC_ACQUIRE);
+    uint32_t step = __atomic_load_n(&info->steps[taken], __ATOMIC_RELAXED);
 
     /* The link holds in any space that maps all of its target as it maps this block. */
     if (!to || !covers(mapping, address) || mapping->file != from->file ||
@@ -340,8 +357,10 @@ void vt_track_branch(struct vt_track *track, bool taken)
         to = vt_track_look(track, address);
         step = vt_scout_edge(track->scout, from, to);
         if (to && to->file == from->file && to->offset == offset &&
-            to->size < mapping->end - address)
-            __atomic_store_n(link, step, __ATOMIC_RELEASE);
+            to->size < mapping->end - address) {
+            __atomic_store_n(&info->steps[taken], step, __ATOMIC_RELAXED);
+            __atomic_store_n(&info->next[taken], to, __ATOMIC_RELEASE);
+        }
     }
     pass(track, from, to, address, step);
     arrive(track, to, address);
@@ -351,7 +370,7 @@ void vt_track_leave(struct vt_track *track)
 {
     if (!track->block)
         return;
-    pass(track, track->block, NULL, 0, NULL);
+    pass(track, track->block, NULL, 0, 0);
     track->block = NULL;
     mark_here(track, VT_MARK_STOP);
 }

@@ -1,7 +1,7 @@
 #include "decoder/pt/memo.h"
 
-#define FIRST_BITS 13
-#define MAX_BITS 19
+#define FIRST_BITS 14
+#define MAX_BITS 18
 #define MAX_PLACES (1U << 19)
 #define SEEN_BITS 16
 
@@ -60,7 +60,7 @@ struct vt_memo {
     struct vt_table numbers;        /* of places, by address and setting */
     GArray *places;
     uint32_t random;
-    uint16_t seen[1 << SEEN_BITS]; /* a window is worth an entry when it comes a second time */
+    uint16_t seen[1 << SEEN_BITS]; /* for windows with no entry: a hash, and a count in 4 bits */
 };
 
 /* A walk while it runs from the memo. */
@@ -103,7 +103,7 @@ void vt_memo_free(struct vt_memo *memo)
 
 static bool has_room(const struct vt_memo *memo)
 {
-    return memo->count < (5U << MAX_BITS) / 8;
+    return memo->count < (3U << MAX_BITS) / 4;
 }
 
 bool vt_memo_is_full(const struct vt_memo *memo)
@@ -340,14 +340,16 @@ static bool enter_lane(struct vt_memo *memo, struct lane *lane, struct vt_pt_wal
     return true;
 }
 
+/* Whether the lane's window has come often enough to be worth an entry. */
 static bool seen_before(struct vt_memo *memo, const struct lane *lane)
 {
     uint64_t hash = hash_of(lane->tag, lane->bytes, lane->top);
     uint16_t *slot = &memo->seen[hash >> (64 - SEEN_BITS)];
-    uint16_t before = *slot;
+    unsigned name = hash >> 28 & 0xfff0;
+    unsigned sightings = (*slot & 0xfff0) == name ? (*slot & 0xf) + 1 : 1;
 
-    *slot = hash >> 28;
-    return before == *slot;
+    *slot = name | MIN(sightings, 0xf);
+    return sightings >= (lane->tag & LEVELS ? 2 : 6);
 }
 
 /* If only its callers keep the lane from its first slot, they go into the place's hash. */

@@ -6,7 +6,13 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define KEPT __attribute__((noinline))
+#define UNOPTIMISED __attribute__((optnone))
+#else
 #define KEPT __attribute__((noipa))
+#define UNOPTIMISED __attribute__((optimize("O0")))
+#endif
 
 static volatile int sink;
 
@@ -185,13 +191,13 @@ KEPT static void triangle(int n)
             sink++;
 }
 
-__attribute__((optimize("O0"))) KEPT static void unoptimised(int n)
+UNOPTIMISED KEPT static void unoptimised(int n)
 {
     for (int i = 0; i < n; i++)
         sink++;
 }
 
-__attribute__((optimize("O0"))) KEPT static void machine(int n)
+UNOPTIMISED KEPT static void machine(int n)
 {
     for (int i = 0; i < n; i++) {
         switch (i % 7) {

@@ -1,5 +1,5 @@
 // An exception that passes frames of a recursive function, and is caught in another of them.
-#define KEPT __attribute__((noipa))
+#define KEPT __attribute__((noinline))
 
 static volatile int sink;
 
@@ -41,8 +41,10 @@ KEPT void dive(int depth)
 }
 
 int main()
-{
+try {
     for (int i = 0; i < 10; i++)
         dive(0);
     return 0;
+} catch (int) {
+    return 1;
 }

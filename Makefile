@@ -15,6 +15,7 @@ demo: all
 with-tests:
 	@$(INSTALL) packages/build*.txt packages/test*.txt
 	@test -e $(BUILD)/build.ninja || meson setup $(BUILD)
+	@scripts/unpack-package nginx $(BUILD)/unpacked
 	@meson configure $(BUILD) -Dtests=true -Dwerror=true
 	@ninja -C $(BUILD)
 

@@ -5,6 +5,14 @@
 
 #include "lib/probe/spec.h"
 
+enum vt_role {
+    VT_ROLE_START,
+    VT_ROLE_STOP,
+    VT_ROLE_DURING,
+    VT_ROLE_TRIGGER,
+    VT_ROLES
+};
+
 struct vt_record_options {
     char **command; /* or NULL, to attach to @pid */
     pid_t pid;
@@ -18,11 +26,17 @@ struct vt_record_options {
     uint64_t delay_ns;
     uint64_t duration_ns;
 
+    const char *markers[VT_ROLES]; /* functions */
+    uint64_t start_call;           /* which call of that one starts the trace */
+
     uint64_t last_size; /* the flight recorder's */
+    uint64_t slower_than_ns;
+    uint64_t snapshots;
 
     struct vt_specs *values;
     uint32_t value_period; /* 0 to adapt */
     bool default_values;
+    uint64_t keep_slowest;
 
     /* Both may be called from any thread, and from the supervisor's process. */
     void (*say)(const char *message);

@@ -16,6 +16,8 @@ struct vt_session {
     const char *executable; /* what it will run */
     struct vt_writer *writer;
     struct vt_store *store;
+    struct vt_markers *markers;
+    struct vt_filter *filter; /* NULL without `--filter` */
 
     /* Set by a source that has to stay with the target after the recording is closed. */
     void (*linger)(void *data);
@@ -28,7 +30,10 @@ void vt_session_notice(struct vt_session *session, const char *format, ...) G_GN
 /* Ends the recording early. Takes over @error, which says why. */
 void vt_session_abort(struct vt_session *session, GError *error);
 
-/* A thread of the target has died of a fault. */
-void vt_session_crashed(struct vt_session *session);
+/* Ends it as planned. @reason is a constant. */
+void vt_session_end(struct vt_session *session, const char *reason);
+
+/* Has the flight recorder, if there is one, save what led up to @time_ns. @reason is a constant. */
+void vt_session_save(struct vt_session *session, uint64_t time_ns, const char *reason);
 
 bool vt_signal_is_crash(int signal);

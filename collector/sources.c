@@ -73,6 +73,12 @@ bool vt_sources_start(struct vt_sources *sources, struct vt_session *session, GE
     if (!start_flow(sources, session, error))
         return false;
 
+    if (options->last_size)
+        vt_session_notice(session, "the flight recorder traces every branch, which %s",
+                          sources->kind == VT_SOURCE_SOFT
+                              ? "in software makes a program about 1.5 to 3 times slower"
+                              : "slows a program by a few percent");
+
     bool needs_probes = options->values || sources->kind == VT_SOURCE_NONE;
 
     if (sources->kind == VT_SOURCE_SOFT || (!needs_probes && !options->default_values))

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib-unix.h>
+#include <inttypes.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -10,6 +11,9 @@
 #include <unistd.h>
 
 #include "collector/budget.h"
+#include "collector/filter.h"
+#include "collector/flight.h"
+#include "collector/markers.h"
 #include "collector/preamble.h"
 #include "collector/process.h"
 #include "lib/base/io.h"
@@ -17,6 +21,8 @@
 #include "lib/base/units.h"
 
 #define PROGRESS_MS 250
+/* Long enough for each thread to report the moment itself. */
+#define SAVE_DELAY_MS 2
 
 struct supervisor {
     struct vt_session session; /* first, so that a session leads back here */
@@ -25,11 +31,15 @@ struct supervisor {
     struct vt_record_result *result;
     struct vt_sources sources;
     struct vt_budget *budget;
+    struct vt_flight *flight;
+    uint64_t saves;
 
     GMutex lock; /* for these */
     bool ending;
     const char *ending_reason;
     GError *error;
+    const char *save_reason; /* while one is pending */
+    uint64_t save_ns;
 };
 
 static struct supervisor *supervisor_of(struct vt_session *session)
@@ -82,8 +92,46 @@ bool vt_signal_is_crash(int signal)
            signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
 }
 
-void vt_session_crashed(G_GNUC_UNUSED struct vt_session *session)
+void vt_session_end(struct vt_session *session, const char *reason)
 {
+    end(supervisor_of(session), reason);
+}
+
+static void save(struct supervisor *supervisor)
+{
+    struct vt_session *session = &supervisor->session;
+
+    vt_sources_flush(&supervisor->sources);
+    vt_flight_save(supervisor->flight, supervisor->save_ns);
+    vt_session_notice(session, "saved snapshot %" PRIu64 ", as %s", ++supervisor->saves,
+                      supervisor->save_reason);
+    if (supervisor->saves >= session->options->snapshots)
+        end(supervisor, "the last snapshot was saved");
+
+    VT_LOCKED(&supervisor->lock);
+
+    supervisor->save_reason = NULL;
+}
+
+static gboolean on_save(void *data)
+{
+    save(data);
+    return G_SOURCE_REMOVE;
+}
+
+/* What comes up while a save is pending is in that save. */
+void vt_session_save(struct vt_session *session, uint64_t time_ns, const char *reason)
+{
+    struct supervisor *supervisor = supervisor_of(session);
+    VT_LOCKED(&supervisor->lock);
+
+    if (!supervisor->flight || supervisor->save_reason ||
+        supervisor->saves >= session->options->snapshots)
+        return;
+    supervisor->save_reason = reason;
+    supervisor->save_ns = time_ns;
+    vt_flight_hold(supervisor->flight);
+    g_timeout_add(SAVE_DELAY_MS, on_save, supervisor);
 }
 
 static void on_writer_failed(const GError *error, void *data)
@@ -116,6 +164,7 @@ static gboolean on_front_end(int fd, GIOCondition condition, void *data)
 
     if (read(fd, &request, 1) <= 0)
         return on_signal(fd, condition, data);
+    vt_session_save(data, vt_now_ns(), "vtrace received SIGUSR2");
     return G_SOURCE_CONTINUE;
 }
 
@@ -258,11 +307,25 @@ static void write_end(struct supervisor *supervisor, uint64_t end_ns)
     result->totals = vt_writer_totals(supervisor->session.writer);
 }
 
+/* What was asked for and never came about. */
+static void check_outcome(struct supervisor *supervisor)
+{
+    struct vt_session *session = &supervisor->session;
+    g_autoptr(GError) unmatched = NULL;
+    GError *error = NULL;
+
+    if (session->options->values && !vt_specs_all_matched(session->options->values, &unmatched))
+        vt_session_notice(session, "%s", unmatched->message);
+    if (!vt_markers_finish(session->markers, &error) ||
+        (supervisor->sources.kind == VT_SOURCE_SOFT &&
+         !vt_filter_all_matched(session->filter, &error)))
+        vt_session_abort(session, error);
+}
+
 static void finish(struct supervisor *supervisor)
 {
     struct vt_session *session = &supervisor->session;
     struct vt_record_result *result = supervisor->result;
-    g_autoptr(GError) error = NULL;
 
     session->options->progress(NULL);
     vt_close(&supervisor->launch->go_fd);
@@ -272,18 +335,22 @@ static void finish(struct supervisor *supervisor)
 
     uint64_t end_ns = vt_now_ns();
 
-    if (result->saved && session->options->values &&
-        !vt_specs_all_matched(session->options->values, &error))
-        vt_session_notice(session, "%s", error->message);
-    if (!result->saved && !supervisor->error)
+    if (result->saved && !supervisor->saves)
+        vt_session_save(session, end_ns, supervisor->ending_reason ?: "tracing ended");
+    if (supervisor->save_reason)
+        save(supervisor);
+    g_clear_pointer(&supervisor->flight, vt_flight_free);
+    if (!supervisor->error && result->saved)
+        check_outcome(supervisor);
+    else if (!supervisor->error)
         vt_fail(&supervisor->error, VT_ERROR_FAILED, "%s before tracing began",
                 supervisor->ending_reason);
     vt_store_close(session->store);
     write_end(supervisor, end_ns);
-    vt_writer_close(session->writer, supervisor->error ? NULL : &supervisor->error);
+    result->cut_short =
+        !vt_writer_close(session->writer, supervisor->error ? NULL : &supervisor->error);
     vt_destination_close(supervisor->destination);
     if (supervisor->error) {
-        result->cut_short = result->saved;
         result->failed = !result->saved || supervisor->error->code != VT_ERROR_LIMIT;
         g_strlcpy(result->message, supervisor->error->message, sizeof(result->message));
     }
@@ -307,6 +374,10 @@ void vt_supervise(const struct vt_record_options *options, struct vt_launch *lau
     settle_in(&supervisor);
     session->writer = vt_writer_new(dup(destination->fd), limit, on_writer_failed, session);
     session->store = vt_store_new(session->writer);
+    session->markers = vt_markers_new(session);
+    session->filter = options->filters ? vt_filter_new(options->filters) : NULL;
+    supervisor.flight =
+        options->last_size ? vt_flight_new(session->writer, options->last_size) : NULL;
     g_unix_fd_add(front_end, G_IO_IN | G_IO_HUP, on_front_end, &supervisor);
     g_unix_fd_add(pidfd_open(session->pid, 0), G_IO_IN, on_target_exit, &supervisor);
     if (options->command)

@@ -1,8 +1,11 @@
 #include "cli/record/arguments.h"
 
 #include "cli/base/options.h"
+#include "collector/markers.h"
 
 #define ATTACH_BUDGET_PERCENT 2
+#define DEFAULT_LAST_SIZE (16 << 20)
+#define DEFAULT_KEEP_SLOWEST 100
 #define MAX_VALUE_PERIOD 1000000000
 #define MIN_MAX_SIZE (64 << 10)
 
@@ -16,6 +19,9 @@ static const char usage_text[] =
 static const char examples[] =
     "  vtrace record -- gzip -9 -k big.txt       trace a command; then run `vtrace report`\n"
     "  vtrace record -p 4242 --duration 10s      sample a live server, within 2% overhead\n"
+    "  vtrace record --during compact -- ./db    trace one phase of a long run\n"
+    "  vtrace record -p 4242 --trigger handle --slower-than 50ms\n"
+    "                                            keep what led up to a slow request\n"
     "  vtrace record -V parse:len --value-period 1 -- ./app\n"
     "                                            keep `len` at every call of parse()";
 
@@ -56,6 +62,28 @@ static bool parse_max_size(const char *text, void *target, GError **error)
             vt_fail(error, VT_ERROR_USAGE, "give at least 64K"));
 }
 
+static bool parse_number(const char *text, void *target, GError **error)
+{
+    *(uint64_t *)target = 0;
+    return !strcmp(text, "0") || vt_option_count(text, target, error);
+}
+
+/* C++ names have a # too, as in {lambda#1}. */
+static bool parse_start(const char *text, void *target, GError **error)
+{
+    struct vt_record_options *options = target;
+    const char *mark = strrchr(text, '#');
+    bool counted = mark && !strchr(mark, '}');
+
+    options->markers[VT_ROLE_START] = counted ? g_strndup(text, mark - text) : text;
+    return !counted || vt_option_count(mark + 1, &options->start_call, error);
+}
+
+static bool records_in_flight(const struct vt_record_options *options)
+{
+    return options->last_size || options->markers[VT_ROLE_TRIGGER];
+}
+
 static char **to_list(GPtrArray *texts)
 {
     if (!texts->len) {
@@ -77,6 +105,13 @@ static bool check(const struct vt_record_options *options, const struct given *g
         {options->command && given->pid, "give a command or -p PID, not both"},
         {given->pid > G_MAXINT, "-p: that is not a process id"},
         {given->full && options->budget_percent, "--full and --budget exclude each other"},
+        {options->budget_percent && (records_in_flight(options) || vt_markers_are_given(options)),
+         "--last, --trigger, --start-at, --stop-at and --during must see every call, so they "
+         "exclude --budget"},
+        {options->slower_than_ns && !options->markers[VT_ROLE_TRIGGER],
+         "--slower-than needs a --trigger to time"},
+        {options->snapshots && !records_in_flight(options),
+         "--snapshots needs --last or --trigger"},
         {given->no_values && given->values->len, "--no-values and --value exclude each other"},
         {given->value_period && !given->values->len, "--value-period needs a --value to apply to"},
         {given->value_period > MAX_VALUE_PERIOD, "--value-period: give at most 1000000000"},
@@ -97,7 +132,12 @@ static bool finish(struct vt_record_options *options, const struct given *given,
     options->pid = (pid_t)given->pid;
     options->value_period = given->value_period;
     options->default_values = !given->no_values;
-    if (given->pid && !given->full && !options->budget_percent)
+    if (records_in_flight(options)) {
+        options->last_size = options->last_size ?: DEFAULT_LAST_SIZE;
+        options->snapshots = options->snapshots ?: 1;
+    }
+    if (given->pid && !given->full && !options->budget_percent && !options->last_size &&
+        !vt_markers_are_given(options))
         options->budget_percent = ATTACH_BUDGET_PERCENT;
     if (!valid || !values)
         return valid;
@@ -128,17 +168,34 @@ bool vt_record_arguments_parse(struct vt_record_arguments *arguments, int argc, 
         {"delay", 0, "TIME", vt_option_time, &options->delay_ns, "start after this long"},
         {"duration", 0, "TIME", vt_option_time, &options->duration_ns, "stop after this long"},
         {"filter", 0, "MODULE|FUNC", vt_option_texts, given.filters, "trace only this code"},
+        {"start-at", 0, "FUNC[#N]", parse_start, options,
+         "start in all threads at the first call of FUNC, or the Nth"},
+        {"stop-at", 0, "FUNC", vt_option_text, &options->markers[VT_ROLE_STOP],
+         "stop at the next call of FUNC"},
+        {"during", 0, "FUNC", vt_option_text, &options->markers[VT_ROLE_DURING],
+         "trace only calls of FUNC, with their callees"},
+        {.help = "Flight recorder"},
+        {"last", 0, "SIZE", vt_option_size, &options->last_size,
+         "keep only the newest SIZE (16M); save it on SIGUSR2, a crash or exit"},
+        {"trigger", 0, "FUNC", vt_option_text, &options->markers[VT_ROLE_TRIGGER],
+         "also save when FUNC is called"},
+        {"slower-than", 0, "TIME", vt_option_time, &options->slower_than_ns,
+         "but only after a call of it that took this long"},
+        {"snapshots", 0, "N", vt_option_count, &options->snapshots, "stop after N saves (1)"},
         {.help = "Values"},
         {"value", 'V', "SPEC", vt_option_texts, given.values,
          "also sample this: parse:len, parse:return, parse:req->size"},
         {"value-period", 0, "N", vt_option_count, &given.value_period,
          "sample one in N hits of each --value (adaptive)"},
+        {"keep-slowest", 0, "N", parse_number, &options->keep_slowest,
+         "also keep each --value of the N costliest calls (100)"},
         {"no-values", 0, NULL, vt_option_flag, &given.no_values, "take no values"},
         {0},
     };
 
     options->output = "vtrace.data";
     options->any_source = true;
+    options->keep_slowest = DEFAULT_KEEP_SLOWEST;
 
     char **command = vt_options_parse(&(struct vt_usage){usage_text, examples, table, NULL, true},
                                       argc, argv, error);

@@ -93,7 +93,7 @@ static int exit_status(const struct vt_record_arguments *arguments,
     if (!result->finished)
         vt_fail(error, VT_ERROR_FAILED, "the supervisor process died; the target ran on untraced%s",
                 result->saved ? ", and the recording is cut short" : "");
-    else if (!result->saved)
+    else if (!result->saved || (result->failed && !result->cut_short))
         vt_fail(error, VT_ERROR_FAILED, "%s", result->message);
     else if (arguments->strict && (result->cut_short || result->totals.gaps))
         vt_fail(error, VT_ERROR_FAILED,

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "collector/process.h"
+#include "collector/soft/leave.h"
 #include "collector/soft/restart.h"
 #include "lib/base/lock.h"
 #include "lib/base/units.h"
@@ -142,7 +143,7 @@ void vt_bursts_end(struct vt_bursts *bursts)
         g_hash_table_lookup(bursts->tracer->threads, GINT_TO_POINTER(bursts->tid));
 
     if (thread)
-        vt_tracer_dismiss(thread);
+        vt_leave_soon(thread);
     else
         bursts->tid = 0;
 }
@@ -161,6 +162,7 @@ static void entering(void *data, struct vt_thread *thread)
 
 static void account(struct vt_bursts *bursts, struct vt_thread *thread, uint64_t cpu_ns)
 {
+    VT_LOCKED(&thread->companion->lock);
     struct vt_encoder *encoder = &thread->companion->encoder;
     uint64_t spun_ns = encoder->totals.spun_ns - bursts->start.spun_ns;
     double busy_ns = (double)MAX(cpu_ns - MIN(spun_ns, cpu_ns), STOP_NS);
@@ -170,15 +172,11 @@ static void account(struct vt_bursts *bursts, struct vt_thread *thread, uint64_t
 
     bursts->cost_ns += STOP_NS + (uint64_t)(busy_ns - native_ns) + encoder->totals.stalled_ns -
                        bursts->start.stalled_ns;
-    if (encoder->piece || encoder->next_position > thread->span_position) {
-        vt_thread_write_span(thread, VT_QUALITY_ESTIMATED,
-                             MAX((double)bursts->unsampled_ns / native_ns, 1));
+    if (encoder->piece || encoder->next_position > thread->companion->span_position) {
+        vt_companion_write_span(thread->companion, VT_QUALITY_ESTIMATED,
+                                MAX((double)bursts->unsampled_ns / native_ns, 1));
         bursts->unsampled_ns = 0;
     }
-    g_clear_pointer(&thread->anchor, g_free);
-
-    VT_LOCKED(&thread->companion->lock);
-
     vt_encoder_flush(encoder);
 }
 

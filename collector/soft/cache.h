@@ -24,7 +24,7 @@ enum vt_path_end {
     VT_END_INDIRECT_CALL,
     VT_END_CYCLE, /* a jump or call that may repeat with no packet in between */
     VT_END_SYSCALL,
-    VT_END_DISABLED, /* the thread is not being traced: only the encoder uses this */
+    VT_END_DISABLED, /* the thread is not being traced, or is in code that a filter leaves out */
 };
 
 /* What remains of a default path, with the instruction at its end. */
@@ -42,8 +42,8 @@ enum vt_word_kind {
 
 struct vt_word {
     uint64_t address;     /* the next instruction */
-    uint64_t end_address; /* at the path's end: a call's return address, a jump's target, or a
-                             return's own address */
+    uint64_t end_address; /* at the path's end: a call's return address, a jump's target, or the own
+                             address of a return or a cycle's end */
     struct vt_remaining remaining;
     int16_t lengthens; /* how many more instructions remain now than did before */
     uint8_t source_branches;

@@ -11,6 +11,8 @@
 
 /* New code comes in runs, so the next question is worth waiting for awake. */
 #define SPIN_NS (60 * VT_US)
+/* About as long as it takes to leave the cache and come back. */
+#define DROWSY_WORDS 100000
 #define NAP_NS (100 * VT_MS)
 /* A recording that is cut short loses at most about this much. */
 #define PIECE_MAX_AGE_NS VT_SECOND
@@ -90,8 +92,10 @@ static bool answer(struct vt_companion *companion)
         place = vt_translate(space->unit, space->regions, companion->tid, area->target,
                              reason == VT_REASON_LOOKUP, &error);
     }
-    if (!place || error) {
-        companion->hand_over(companion->data, companion->tid, error);
+    if ((reason & VT_REASON_MASK) == VT_REASON_SAMPLE) {
+        vt_companion_drain(companion);
+    } else if (!place || error) {
+        companion->host->hand_over(companion->host->data, companion->tid, error);
         return false;
     }
     area->answer = place;
@@ -100,13 +104,21 @@ static bool answer(struct vt_companion *companion)
     return true;
 }
 
+static void spin_for_bell(struct vt_companion *companion, uint32_t bell, uint64_t until_ns)
+{
+    const struct vt_area *area = companion->slot->area;
+
+    while (vt_should_spin(companion->vain_spins) && LOAD(area->bell) == bell &&
+           vt_now_ns() < until_ns)
+        __builtin_ia32_pause();
+    companion->vain_spins = LOAD(area->bell) == bell ? companion->vain_spins + 1 : 0;
+}
+
 /* Returns false if the bell did not ring in time. */
-static bool wait_for_bell(struct vt_area *area, uint32_t bell, uint64_t spin_until_ns)
+static bool wait_for_bell(struct vt_area *area, uint32_t bell)
 {
     struct timespec nap = {0, NAP_NS};
 
-    while (LOAD(area->bell) == bell && vt_now_ns() < spin_until_ns)
-        __builtin_ia32_pause();
     if (LOAD(area->bell) != bell)
         return true;
     STORE(area->vtrace_sleeps, 1);
@@ -128,10 +140,29 @@ static void catch_up(struct vt_companion *companion)
         vt_encoder_flush(encoder);
 }
 
+/* Returns whether there may be more to do at once. */
+static bool read_log(struct vt_companion *companion)
+{
+    struct vt_area *area = companion->slot->area;
+
+    if (LOAD(area->urgent)) {
+        STORE(area->urgent, 0);
+        vt_companion_drain(companion);
+    }
+
+    bool drained = drain_segment(companion, false);
+
+    if (companion->encoder.muted && companion->encoder.quiet_words > DROWSY_WORDS &&
+        !companion->drowsy) {
+        companion->drowsy = true;
+        companion->host->hand_over(companion->host->data, companion->tid, NULL);
+    }
+    return drained;
+}
+
 static void serve(struct vt_companion *companion)
 {
     struct vt_area *area = companion->slot->area;
-    uint64_t spin_until_ns = 0;
 
     for (;;) {
         uint32_t bell = LOAD(area->bell);
@@ -140,14 +171,14 @@ static void serve(struct vt_companion *companion)
 
         bool running = companion->running;
         bool answered = running && answer(companion);
-        bool drained = running && !answered && drain_segment(companion, false);
+        bool drained = running && !answered && read_log(companion);
 
         g_mutex_unlock(&companion->lock);
         if (!running)
             return;
         if (answered)
-            spin_until_ns = vt_now_ns() + SPIN_NS;
-        else if (!drained && !wait_for_bell(area, bell, spin_until_ns))
+            spin_for_bell(companion, bell, vt_now_ns() + SPIN_NS);
+        else if (!drained && !wait_for_bell(area, bell))
             catch_up(companion);
     }
 }
@@ -181,17 +212,19 @@ static void prepare_area(struct vt_companion *companion)
     area->ring_size = slot->ring_size;
     area->random = g_random_int();
     area->pid = 0;
+    memset(area->watches, 0, sizeof(area->watches));
     start_afresh(companion);
 }
 
-struct vt_companion *vt_companion_new(pid_t tid, struct vt_space *space, struct vt_slot *slot,
-                                      struct vt_output *output, uint32_t stream,
-                                      vt_hand_over_fn *hand_over, void *data, GError **error)
+struct vt_companion *vt_companion_new(const struct vt_host *host, pid_t tid, struct vt_space *space,
+                                      struct vt_slot *slot, uint32_t stream, GError **error)
 {
     struct vt_companion *companion = g_new(struct vt_companion, 1);
 
-    *companion = (struct vt_companion){tid, space, slot, hand_over, data};
-    vt_encoder_init(&companion->encoder, space->cache, output, stream, slot->ring_size);
+    *companion = (struct vt_companion){host, tid, space, slot};
+    vt_encoder_init(&companion->encoder, space->cache, host->output, stream, slot->ring_size);
+    companion->encoder.hooks =
+        (struct vt_encoder_hooks){vt_phase_entered, vt_phase_returned, companion};
     prepare_area(companion);
     companion->thread = g_thread_try_new("vtrace-serve", run, companion, error);
     if (!companion->thread) {
@@ -220,11 +253,42 @@ void vt_companion_free(struct vt_companion *companion)
     g_thread_join(companion->thread);
 
     vt_companion_drain(companion);
-    vt_encoder_stop(encoder,
-                    (struct vt_position){VT_POSITION_ON_PATH, encoder->walk.at.word->address,
-                                         encoder->walk.at.word->remaining});
+    vt_encoder_stop(encoder, vt_position_at(encoder->walk.at.word));
     vt_encoder_flush(encoder);
     vt_walk_clear(&encoder->walk);
+    g_free(companion->anchor);
     vt_space_give_slot(companion->space, companion->slot);
     g_free(companion);
+}
+
+void vt_companion_begin_span(struct vt_companion *companion, const struct user_regs_struct *regs)
+{
+    vt_encoder_flush(&companion->encoder);
+    companion->span_position = companion->encoder.next_position;
+    g_free(companion->anchor);
+    companion->anchor = vt_anchor_new(companion->tid, regs);
+}
+
+void vt_companion_write_span(struct vt_companion *companion, enum vt_quality quality, double weight)
+{
+    g_autofree struct vt_anchor *anchor = g_steal_pointer(&companion->anchor);
+    struct vt_span_record span = {companion->span_position, weight, companion->encoder.stream,
+                                  quality};
+    uint64_t returns[VT_ANCHOR_MAX_FRAMES];
+
+    if (anchor)
+        vt_writer_record(companion->host->session->writer, VT_RECORD_SPAN, &span, sizeof(span),
+                         returns,
+                         vt_anchor_unwind(anchor, companion->space, returns) * sizeof(*returns));
+}
+
+bool vt_companion_wants_doze(struct vt_companion *companion)
+{
+    VT_LOCKED(&companion->lock);
+    bool wants = companion->drowsy && companion->encoder.quiet_words > DROWSY_WORDS &&
+                 !vt_phase_is_wanted(companion);
+
+    companion->drowsy = false;
+    companion->encoder.quiet_words = 0;
+    return wants;
 }

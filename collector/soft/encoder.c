@@ -7,6 +7,7 @@
 
 #define CLOSING_BYTES 4096
 #define RING_BYTES_PER_MEMO 128
+#define AFTERMATH_BYTES 256
 #define EVENTS_MAX_SIZE (2 << 20)
 
 static const struct vt_word disabled = {.remaining.end = VT_END_DISABLED};
@@ -17,6 +18,7 @@ void vt_encoder_init(struct vt_encoder *encoder, const struct vt_cache *cache,
     *encoder = (struct vt_encoder){output, stream, MIN(ring_size, VT_PIECE_MAX_SIZE)};
     encoder->walk = (struct vt_walk){
         .at.word = &disabled, .cache = cache, .memo_count = ring_size / RING_BYTES_PER_MEMO};
+    encoder->muted_word = &disabled;
     vt_clock_init(&encoder->clock);
     encoder->now_ns = encoder->clock.later.time_ns;
 }
@@ -34,6 +36,7 @@ static void begin_piece(struct vt_encoder *encoder)
     encoder->piece = vt_output_new_piece(encoder->output);
     encoder->piece->header = (struct vt_chunk_header){VT_CHUNK_TRACE, encoder->stream,
                                                       encoder->next_position++, encoder->now_ns};
+    encoder->piece_limit = encoder->piece_size;
     encoder->last_samples.count = 0;
     encoder->walk.at.pt = (struct vt_pt_writer){encoder->piece->trace};
     encoder->walk.at.path_end = encoder->walk.at.word->remaining.instructions;
@@ -73,7 +76,7 @@ static size_t room(const struct vt_encoder *encoder)
 {
     size_t used = encoder->walk.at.pt.out - encoder->piece->trace + CLOSING_BYTES;
 
-    return used < encoder->piece_size ? encoder->piece_size - used : 0;
+    return used < encoder->piece_limit ? encoder->piece_limit - used : 0;
 }
 
 /* Cuts a piece that is full, and makes sure that there is one. */
@@ -90,14 +93,35 @@ static void make_room(struct vt_encoder *encoder)
     begin_piece(encoder);
 }
 
-/* A piece is decoded against the code as it was at its start, so newer code needs a new piece. */
-static void enter_replaced(struct vt_encoder *encoder, const struct vt_word *word)
+/* As an address filter does, where the last word's path ends by leaving for @address. */
+static void leave_filter(struct vt_encoder *encoder, uint64_t address)
 {
-    vt_walk_end_path(&encoder->walk, word->address);
+    struct vt_walk_state *at = &encoder->walk.at;
+
+    vt_pt_branches(&at->pt, at->word->remaining.branches, 0);
+    /* A jump may be a conditional one that is already traced, or only a fall into the next
+     * function. */
+    if (at->word->remaining.end == VT_END_JUMP)
+        interrupt(&at->pt, address);
+    else
+        vt_pt_ip(&at->pt, VT_PT_TIP_PGD, address);
+    vt_walk_forget_returns(&encoder->walk);
+}
+
+/* Any arrival, where the walk takes only the common ones. */
+static void arrive(struct vt_encoder *encoder, const struct vt_word *word)
+{
+    if (word->remaining.end != VT_END_DISABLED)
+        vt_walk_end_path(&encoder->walk, word->address);
+    else if (!vt_encoder_is_stopped(encoder))
+        leave_filter(encoder, word->address);
     encoder->walk.at.path_end += word->remaining.instructions;
     encoder->walk.at.word = word;
-    encoder->now_ns = MAX(encoder->now_ns, word->replaced_ns);
-    end_piece(encoder);
+    /* A piece is decoded against the code as it was at its start. */
+    if (word->replaced_ns > encoder->walk.start_ns) {
+        encoder->now_ns = MAX(encoder->now_ns, word->replaced_ns);
+        end_piece(encoder);
+    }
 }
 
 static void put_event(struct vt_encoder *encoder, enum vt_event_kind kind, uint64_t instruction,
@@ -128,6 +152,8 @@ static void add_time(struct vt_encoder *encoder, struct vt_cursor *log)
     struct vt_log_time time;
 
     vt_cursor_read(log, &time, sizeof(time));
+    if (encoder->muted)
+        return;
     put_time(encoder, instructions_done(encoder), time.start_tsc);
     if (time.end_tsc <= time.start_tsc)
         return;
@@ -143,6 +169,11 @@ static void add_time(struct vt_encoder *encoder, struct vt_cursor *log)
 static void put_syscall(struct vt_encoder *encoder, const struct vt_log_syscall *call)
 {
     struct vt_walk_state *at = &encoder->walk.at;
+
+    encoder->quiet_words = 0;
+    if (encoder->muted)
+        return;
+
     struct vt_event_writer *events = &encoder->piece->events;
 
     put_time(encoder, at->path_end, call->start_tsc);
@@ -161,47 +192,85 @@ static void put_syscall(struct vt_encoder *encoder, const struct vt_log_syscall 
         vt_walk_forget_returns(&encoder->walk);
 }
 
-static void add_sample(struct vt_encoder *encoder, struct vt_cursor *log)
+static void put_sample(struct vt_encoder *encoder, const struct vt_word *probe,
+                       const struct vt_log_sample *sample, const uint8_t *bytes)
 {
     struct vt_piece *piece = encoder->piece;
-    struct vt_log_sample sample;
+    const struct vt_soft_site *site = probe->site;
+    uint64_t instruction = encoder->walk.at.path_end - probe->remaining.instructions;
+    bool finished = site->plan && !site->probe.spares;
 
-    vt_cursor_read(log, &sample, sizeof(sample));
-    if (sample.word >= __atomic_load_n(&encoder->walk.cache->word_count, __ATOMIC_ACQUIRE) ||
-        encoder->walk.cache->words[sample.word].kind != VT_WORD_PROBE)
-        return;
-
-    const struct vt_word *word = &encoder->walk.cache->words[sample.word];
-    const struct vt_soft_site *site = word->site;
-    const uint8_t *bytes = vt_cursor_take(log, vt_sample_size(site->plan));
-    uint64_t instruction = encoder->walk.at.path_end - word->remaining.instructions;
-
-    if (!bytes || instruction < piece->events.instruction)
+    if (instruction < piece->events.instruction)
         return;
     if (!encoder->last_samples.count || encoder->last_samples.instruction != instruction)
         encoder->last_samples = (typeof(encoder->last_samples)){
             instruction, 0, piece->events.bytes->len, piece->events.instruction};
     encoder->last_samples.count++;
     piece->samples++;
-    piece->has_snapshots |= !site->plan;
-    if (site->plan) {
-        put_time(encoder, instruction, sample.tsc);
-        vt_event_put(&piece->events, VT_EVENT_SAMPLE, instruction,
-                     (uint64_t[]){site->id, sample.weight, sample.unreadable}, 3, bytes,
-                     site->plan->sample_size);
-    } else {
-        vt_event_put(&piece->events, VT_EVENT_SNAPSHOT, instruction,
-                     (uint64_t[]){(uint64_t)site, sample.weight}, 2, bytes,
-                     sizeof(struct vt_snapshot));
+    piece->unfinished |= !finished;
+    if (site->plan)
+        put_time(encoder, instruction, sample->tsc);
+    vt_event_put(
+        &piece->events, finished ? VT_EVENT_SAMPLE : VT_EVENT_UNFINISHED, instruction,
+        (uint64_t[]){finished ? site->id : (uint64_t)site, sample->weight, sample->unreadable}, 3,
+        bytes, site->plan ? site->plan->sample_size : sizeof(struct vt_snapshot));
+}
+
+static const struct vt_word *find_word(const struct vt_encoder *encoder, uint32_t id)
+{
+    const struct vt_cache *cache = encoder->walk.cache;
+
+    return id < __atomic_load_n(&cache->word_count, __ATOMIC_ACQUIRE) ? &cache->words[id] : NULL;
+}
+
+static uint64_t stamp(struct vt_encoder *encoder, uint64_t instruction, uint64_t tsc)
+{
+    if (encoder->muted)
+        wait_until(encoder, tsc);
+    else
+        put_time(encoder, instruction, tsc);
+    return encoder->now_ns;
+}
+
+static void add_sample(struct vt_encoder *encoder, struct vt_cursor *log)
+{
+    struct vt_log_sample sample;
+
+    vt_cursor_read(log, &sample, sizeof(sample));
+
+    const struct vt_word *probe = find_word(encoder, sample.word);
+    const uint8_t *bytes = probe && probe->kind == VT_WORD_PROBE
+                               ? vt_cursor_take(log, vt_sample_size(probe->site->plan))
+                               : NULL;
+
+    if (bytes && probe->site->roles) {
+        encoder->quiet_words = 0;
+        encoder->marker_address = probe->address;
+        encoder->hooks.entered(encoder->hooks.data, probe, sample.nested,
+                               stamp(encoder, instructions_done(encoder), sample.tsc));
+    } else if (bytes && !vt_encoder_is_stopped(encoder)) {
+        put_sample(encoder, probe, &sample, bytes);
     }
 }
 
-/* Takes what stopped vt_walk_words(), and returns what follows it. */
+static void add_return(struct vt_encoder *encoder, struct vt_cursor *log)
+{
+    struct vt_log_return record;
+
+    vt_cursor_read(log, &record, sizeof(record));
+    encoder->hooks.returned(
+        encoder->hooks.data, record.kind, record.address,
+        stamp(encoder, record.address ? encoder->walk.at.path_end : instructions_done(encoder),
+              record.tsc));
+}
+
+/* Takes what the walk stopped at, and returns what follows it. */
 static const uint32_t *add_special(struct vt_encoder *encoder, const uint32_t *at,
                                    const uint32_t *end)
 {
     struct vt_cursor log = vt_cursor(at, (end - at) * sizeof(*at));
     uint32_t id = vt_cursor_uint(&log, sizeof(id));
+    const struct vt_word *word = find_word(encoder, id);
     struct vt_log_syscall call;
 
     if (id == VT_LOG_PAD)
@@ -210,14 +279,28 @@ static const uint32_t *add_special(struct vt_encoder *encoder, const uint32_t *a
         add_time(encoder, &log);
     } else if (id == VT_LOG_SAMPLE) {
         add_sample(encoder, &log);
+    } else if (id == VT_LOG_RETURN) {
+        add_return(encoder, &log);
     } else if (id == VT_LOG_SYSCALL) {
         vt_cursor_read(&log, &call, sizeof(call));
         put_syscall(encoder, &call);
-    } else if (id < __atomic_load_n(&encoder->walk.cache->word_count, __ATOMIC_ACQUIRE) &&
-               encoder->walk.cache->words[id].kind == VT_WORD_ARRIVED) {
-        enter_replaced(encoder, &encoder->walk.cache->words[id]);
+    } else if (word && word->kind == VT_WORD_ARRIVED && !encoder->muted) {
+        arrive(encoder, word);
     }
     return (const uint32_t *)log.at;
+}
+
+static const uint32_t *skip_words(struct vt_encoder *encoder, const uint32_t *log,
+                                  const uint32_t *end)
+{
+    const uint32_t *start = log;
+
+    while (log < end && *log < VT_MAX_WORDS)
+        log++;
+    if (log > start)
+        encoder->muted_word = find_word(encoder, log[-1]) ?: &disabled;
+    encoder->quiet_words += log - start;
+    return log;
 }
 
 void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t count)
@@ -227,12 +310,16 @@ void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t coun
     vt_clock_update(&encoder->clock);
     encoder->totals.words += count;
     while (log < end) {
-        make_room(encoder);
+        const uint32_t *start = log, *limit = end;
 
-        size_t fits = MAX(room(encoder) / VT_WORD_MAX_BYTES, 1);
-        const uint32_t *limit = log + MIN(fits, (size_t)(end - log));
-
-        log = vt_walk_words(&encoder->walk, log, limit);
+        if (!encoder->muted) {
+            make_room(encoder);
+            limit = log + CLAMP(room(encoder) / VT_WORD_MAX_BYTES, 1, (size_t)(end - log));
+        }
+        log = encoder->muted ? skip_words(encoder, log, limit)
+                             : vt_walk_words(&encoder->walk, log, limit);
+        if (log > start)
+            encoder->marker_address = 0;
         if (log < limit)
             log = add_special(encoder, log, end);
     }
@@ -241,7 +328,8 @@ void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t coun
 void vt_encoder_syscall(struct vt_encoder *encoder, const struct vt_log_syscall *call)
 {
     vt_clock_update(&encoder->clock);
-    make_room(encoder);
+    if (!encoder->muted)
+        make_room(encoder);
     put_syscall(encoder, call);
 }
 
@@ -259,7 +347,7 @@ static void drop_repeated_samples(struct vt_encoder *encoder)
     encoder->last_samples.count = 0;
 }
 
-void vt_encoder_stop(struct vt_encoder *encoder, struct vt_position position)
+static void stop_at(struct vt_encoder *encoder, struct vt_position position)
 {
     struct vt_walk_state *at = &encoder->walk.at;
 
@@ -272,11 +360,46 @@ void vt_encoder_stop(struct vt_encoder *encoder, struct vt_position position)
             vt_walk_end_path(&encoder->walk, position.address);
         }
         interrupt(&at->pt, position.address);
-        at->word = &disabled;
         drop_repeated_samples(encoder);
     }
+    at->word = &disabled;
     vt_walk_forget_returns(&encoder->walk);
+}
+
+struct vt_position vt_position_at(const struct vt_word *word)
+{
+    return (struct vt_position){VT_POSITION_ON_PATH, word->address, word->remaining};
+}
+
+void vt_encoder_stop(struct vt_encoder *encoder, struct vt_position position)
+{
+    stop_at(encoder, position);
     encoder->now_ns = MAX(encoder->now_ns, vt_now_ns());
+    if (encoder->piece && !encoder->muted)
+        put_event(encoder, VT_EVENT_TIME, encoder->walk.at.path_end,
+                  encoder->now_ns - encoder->walk.start_ns);
+}
+
+void vt_encoder_cut_soon(struct vt_encoder *encoder)
+{
     if (encoder->piece)
-        put_event(encoder, VT_EVENT_TIME, at->path_end, encoder->now_ns - encoder->walk.start_ns);
+        encoder->piece_limit -= room(encoder) - MIN(room(encoder), AFTERMATH_BYTES);
+}
+
+void vt_encoder_mute(struct vt_encoder *encoder, uint64_t address)
+{
+    if (encoder->muted)
+        return;
+    encoder->muted_word = encoder->walk.at.word;
+    stop_at(encoder, address ? (struct vt_position){VT_POSITION_ARRIVING, address}
+                             : vt_position_at(encoder->muted_word));
+    vt_encoder_flush(encoder);
+    encoder->muted = true;
+}
+
+void vt_encoder_unmute(struct vt_encoder *encoder)
+{
+    encoder->muted = false;
+    make_room(encoder);
+    arrive(encoder, encoder->muted_word);
 }

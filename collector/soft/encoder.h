@@ -21,11 +21,27 @@ struct vt_position {
     struct vt_remaining remaining;
 };
 
+struct vt_position vt_position_at(const struct vt_word *word);
+
+/* Called as the log tells of a marker's function being entered, and of a watched call ending. */
+struct vt_encoder_hooks {
+    void (*entered)(void *data, const struct vt_word *probe, unsigned nested, uint64_t time_ns);
+    void (*returned)(void *data, enum vt_watch_kind kind, uint64_t address, uint64_t time_ns);
+    void *data;
+};
+
 struct vt_encoder {
     struct vt_output *output;
     uint32_t stream;
     size_t piece_size;
 
+    struct vt_encoder_hooks hooks;
+    bool muted;                       /* it reads the log for markers only */
+    const struct vt_word *muted_word; /* the last, while it is */
+    uint64_t quiet_words;             /* those since the last system call or marker */
+    uint64_t marker_address;          /* if the last word was followed by a marker */
+
+    size_t piece_limit;
     struct vt_piece *piece; /* NULL between pieces */
     uint64_t next_position;
     struct vt_walk walk;
@@ -62,6 +78,20 @@ void vt_encoder_stop(struct vt_encoder *encoder, struct vt_position position);
 
 /* Hands over the piece so far, unless a sample lies ahead of the last word. */
 void vt_encoder_flush(struct vt_encoder *encoder);
+
+/* Ends the piece a little further on. */
+void vt_encoder_cut_soon(struct vt_encoder *encoder);
+
+/* Stops at the last word or, if that is not 0, where its path leads to @address. */
+void vt_encoder_mute(struct vt_encoder *encoder, uint64_t address);
+
+/* Starts at the last word. */
+void vt_encoder_unmute(struct vt_encoder *encoder);
+
+static inline const struct vt_word *vt_encoder_last_word(const struct vt_encoder *encoder)
+{
+    return encoder->muted ? encoder->muted_word : encoder->walk.at.word;
+}
 
 static inline bool vt_encoder_is_stopped(const struct vt_encoder *encoder)
 {

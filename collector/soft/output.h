@@ -4,8 +4,8 @@
 #include "collector/session.h"
 #include "lib/recording/events.h"
 
-/* Never reaches the file. A struct vt_soft_site pointer and a weight; then a struct vt_snapshot. */
-#define VT_EVENT_SNAPSHOT ((enum vt_event_kind)0x80)
+/* Never reaches the file. A sample whose site is a struct vt_soft_site pointer: see events.h. */
+#define VT_EVENT_UNFINISHED ((enum vt_event_kind)0x80)
 
 #define VT_PIECE_MAX_SIZE (1 << 20)
 
@@ -15,7 +15,7 @@ struct vt_piece {
     size_t size;
     struct vt_event_writer events;
     uint64_t samples;
-    bool has_snapshots;
+    bool unfinished;
 };
 
 struct vt_output;

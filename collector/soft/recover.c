@@ -86,7 +86,7 @@ static struct vt_position in_cache(const struct vt_cache *cache, const struct vt
         regs->rcx += mark->looped;
         return on_path(mark->address, (struct vt_remaining){mark->instructions, mark->branches});
     case VT_WHERE_AT_WORD:
-        return on_path(last->address, last->remaining);
+        return vt_position_at(last);
     case VT_WHERE_AT_RETURN:
         return at_end(last->end_address);
     case VT_WHERE_TO:
@@ -124,10 +124,9 @@ static struct vt_position for_reason(const struct vt_cache *cache, const struct 
 
     switch (reason & VT_REASON_MASK) {
     case VT_REASON_FULL:
-        return on_path(last->address, last->remaining);
+        return vt_position_at(last);
     case VT_REASON_SAMPLE:
-        return cache->word_count ? on_path(cache->words[word].address, cache->words[word].remaining)
-                                 : arriving(area->target);
+        return cache->word_count ? vt_position_at(&cache->words[word]) : arriving(area->target);
     case VT_REASON_SYSCALL:
         return at_end(area->target - VT_SYSCALL_SIZE);
     case VT_REASON_SYSRET:

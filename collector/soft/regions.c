@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "collector/filter.h"
+#include "collector/markers.h"
 #include "collector/process.h"
 #include "collector/soft/pages.h"
 #include "collector/soft/resident.h"
@@ -238,6 +240,44 @@ bool vt_regions_refresh(struct vt_regions *regions, pid_t tid, GError **error)
     return mappings;
 }
 
+/* 0 if @site is in another mapping of its file. */
+static uint64_t address_of(const struct region *region, const struct vt_soft_site *site)
+{
+    uint64_t offset = site->file_offset - region->mapping.file_offset;
+
+    return offset < region->mapping.end - region->mapping.start ? region->mapping.start + offset
+                                                                : 0;
+}
+
+/* A program reaches a USDT probe only while its semaphore is not zero. */
+static void add_to_semaphores(const struct vt_regions *regions, const struct region *region,
+                              int change)
+{
+    g_autoptr(GList) sites = region->sites ? vt_sites_named(region->sites) : NULL;
+
+    for (const GList *item = sites; item; item = item->next) {
+        const struct vt_soft_site *site = item->data;
+        struct vt_image *image = site->file->image;
+        uint64_t address = address_of(region, site);
+        uint16_t count;
+
+        if (!address || !site->semaphore)
+            continue;
+        address += vt_image_link_address(image, site->semaphore) -
+                   vt_image_link_address(image, site->file_offset);
+        if (vt_read_at(regions->memory_fd, &count, sizeof(count), address) && count + change >= 0)
+            vt_write_at(regions->memory_fd, &(uint16_t){count + change}, sizeof(count), address);
+    }
+}
+
+void vt_regions_release(struct vt_regions *regions, pid_t tid)
+{
+    if (!regions->session->options->values || !vt_regions_refresh(regions, tid, NULL))
+        return;
+    for (guint i = 0; i < regions->regions->len; i++)
+        add_to_semaphores(regions, regions->regions->pdata[i], -1);
+}
+
 static bool open_region(struct vt_regions *regions, struct region *region, pid_t tid,
                         GError **error)
 {
@@ -261,6 +301,7 @@ static bool open_region(struct vt_regions *regions, struct region *region, pid_t
     if (vt_pages_mapped(regions->pages, range_of(mapping)))
         region->replaced_ns = record.time_ns;
     region->sites = vt_sites_of_file(regions->sites, region->file);
+    add_to_semaphores(regions, region, 1);
     if (!(mapping->protection & PROT_WRITE) &&
         (!regions->unseen || vt_mapping_is_resident(tid, mapping))) {
         region->group = vt_cache_add_group(regions->cache, range_of(mapping), NULL);
@@ -347,6 +388,9 @@ bool vt_regions_code(struct vt_regions *regions, pid_t tid, uint64_t address, st
     if (code->image)
         part = vt_image_function_at(code->image, file_offset_of(region, address));
     code->function = part.function;
+    code->excluded = !vt_filter_admits(regions->session->filter, code->image, part.function);
+    if (code->excluded && code->sites && !vt_markers_are_given(regions->session->options))
+        code->sites = NULL;
     return (region->group && stable_code(regions, region, address, part, code)) ||
            changeable_code(regions, region, address, code);
 }
@@ -381,4 +425,29 @@ struct vt_image *vt_regions_locate(struct vt_regions *regions, pid_t tid, uint64
         return NULL;
     *file_offset = file_offset_of(region, address);
     return region->file->image;
+}
+
+GArray *vt_regions_markers(struct vt_regions *regions, pid_t tid, GError **error)
+{
+    g_autoptr(GArray) addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+
+    if (!vt_regions_refresh(regions, tid, error))
+        return NULL;
+    for (guint i = 0; i < regions->regions->len; i++) {
+        struct region *region = regions->regions->pdata[i];
+
+        if (!region->opened && !open_region(regions, region, tid, error))
+            return NULL;
+
+        g_autoptr(GList) sites = region->sites ? vt_sites_named(region->sites) : NULL;
+
+        for (const GList *item = sites; item; item = item->next) {
+            const struct vt_soft_site *site = item->data;
+            uint64_t address = address_of(region, site);
+
+            if (site->roles && address)
+                g_array_append_val(addresses, address);
+        }
+    }
+    return g_steal_pointer(&addresses);
 }

@@ -25,6 +25,7 @@ struct vt_code {
     const uint8_t *bytes;  /* from range.start */
     size_t size;
     bool stable;
+    bool excluded;          /* by `--filter` */
     struct vt_group *group; /* changeable code has none until it is pinned */
     uint64_t replaced_ns;   /* when it took the place of other code, if it did */
 
@@ -57,6 +58,12 @@ bool vt_regions_is_current(const struct vt_regions *regions, const struct vt_gro
 
 /* Drops all that was known of @range, whose mapping is changing. */
 void vt_regions_forget(struct vt_regions *regions, struct vt_range range);
+
+/* Undoes what sampling changed in the program's memory. */
+void vt_regions_release(struct vt_regions *regions, pid_t tid);
+
+/* The addresses of the markers in every mapping of thread @tid, as uint64_t. */
+GArray *vt_regions_markers(struct vt_regions *regions, pid_t tid, GError **error);
 
 /* The image at @address, if the region is known, and the offset in it. */
 struct vt_image *vt_regions_locate(struct vt_regions *regions, pid_t tid, uint64_t address,

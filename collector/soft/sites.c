@@ -1,6 +1,9 @@
 #include "collector/soft/sites.h"
 
+#include "collector/markers.h"
 #include "lib/base/lock.h"
+
+#define MARKER 0 /* as the kind in a key */
 
 struct vt_sites {
     struct vt_session *session;
@@ -66,6 +69,25 @@ static struct vt_soft_site *add_site(struct vt_file_sites *sites, GHashTable *ta
     return site;
 }
 
+static void add_markers(struct vt_file_sites *sites, struct vt_session *session)
+{
+    static const struct vt_plan nothing;
+    g_autoptr(GArray) markers = vt_markers_find(session->markers, sites->file->image);
+    unsigned timed = session->options->slower_than_ns ? VT_ROLE(TRIGGER) : 0;
+
+    for (guint i = 0; i < markers->len; i++) {
+        const struct vt_marker *marker = &g_array_index(markers, struct vt_marker, i);
+        struct vt_soft_site *site = add_site(sites, sites->named, MARKER, marker->file_offset);
+
+        site->roles = marker->roles;
+        site->plan = &nothing;
+        site->probe.period = 1;
+        site->probe.waits = marker->roles != timed;
+        site->probe.watches = !!(marker->roles & VT_ROLE(DURING)) << VT_WATCH_DURING |
+                              !!(marker->roles & timed) << VT_WATCH_TRIGGER;
+    }
+}
+
 static struct vt_file_sites *file_sites_new(struct vt_sites *all, const struct vt_stored_file *file)
 {
     const struct vt_record_options *options = all->session->options;
@@ -76,6 +98,7 @@ static struct vt_file_sites *file_sites_new(struct vt_sites *all, const struct v
     sites->defaults = options->default_values && vt_image_has_dwarf(file->image);
     sites->named = g_hash_table_new_full(NULL, NULL, NULL, site_free);
     sites->by_default = g_hash_table_new_full(NULL, NULL, NULL, site_free);
+    add_markers(sites, all->session);
     if (options->values)
         sites->resolved = vt_specs_resolve(options->values, file->image);
     for (guint i = 0; sites->resolved && i < sites->resolved->len; i++) {
@@ -84,7 +107,11 @@ static struct vt_file_sites *file_sites_new(struct vt_sites *all, const struct v
             add_site(sites, sites->named, resolved->kind, resolved->file_offset);
 
         sites->inside |= site->kind == VT_SITE_INSIDE;
-        site->period = options->value_period;
+        site->function = vt_image_function_at(file->image, site->file_offset).function;
+        site->probe.period = options->value_period;
+        site->probe.spares =
+            options->keep_slowest && site->kind != VT_SITE_INSIDE && options->value_period != 1;
+        site->semaphore = resolved->semaphore;
         site->plan = &resolved->plan;
         site->id = vt_site_write(resolved, file->id, all->session->writer);
     }
@@ -117,6 +144,11 @@ bool vt_sites_are_inside(const struct vt_file_sites *sites)
     return sites->inside;
 }
 
+GList *vt_sites_named(const struct vt_file_sites *sites)
+{
+    return g_hash_table_get_values(sites->named);
+}
+
 unsigned vt_sites_at(struct vt_file_sites *sites, enum vt_site_kind kind, uint64_t file_offset,
                      const struct vt_function *function,
                      struct vt_soft_site *found[VT_SITES_PER_PLACE])
@@ -127,6 +159,9 @@ unsigned vt_sites_at(struct vt_file_sites *sites, enum vt_site_kind kind, uint64
 
     unsigned count = 0;
 
+    found[count] =
+        kind == VT_SITE_ENTRY ? g_hash_table_lookup(sites->named, key(MARKER, file_offset)) : NULL;
+    count += found[count] != NULL;
     found[count] = g_hash_table_lookup(sites->named, key(kind, file_offset));
     count += found[count] != NULL;
     if (edge && sites->defaults)

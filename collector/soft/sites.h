@@ -6,17 +6,22 @@
  */
 #pragma once
 
+#include <wire.h>
+
 #include "collector/session.h"
 
-#define VT_SITES_PER_PLACE 2
+#define VT_SITES_PER_PLACE 3
 
 struct vt_soft_site {
     const struct vt_stored_file *file;
     uint64_t file_offset;
     enum vt_site_kind kind;
-    uint32_t period;            /* 0 to adapt */
+    const struct vt_function *function;
+    struct vt_probe probe;
     const struct vt_plan *plan; /* NULL for a default site */
     uint32_t id;
+    unsigned roles;     /* a marker's, which takes no values */
+    uint64_t semaphore; /* as in struct vt_site */
 
     /* A default site's, once vt_site_describe() has looked. */
     bool described;
@@ -29,11 +34,14 @@ struct vt_file_sites;
 struct vt_sites *vt_sites_new(struct vt_session *session);
 void vt_sites_free(struct vt_sites *sites);
 
-/* NULL if nothing in @file is sampled. Any thread may call this and the next two. */
+/* NULL if nothing in @file is sampled. Any thread may call this and the next three. */
 struct vt_file_sites *vt_sites_of_file(struct vt_sites *sites, const struct vt_stored_file *file);
 
 /* Whether any is VT_SITE_INSIDE, and so has to be looked for at every instruction. */
 bool vt_sites_are_inside(const struct vt_file_sites *sites);
+
+/* The sites that were asked for by name, and the markers, in no order. */
+GList *vt_sites_named(const struct vt_file_sites *sites);
 
 /* Returns how many sites of @kind are at @file_offset, which is in @function or in none. */
 unsigned vt_sites_at(struct vt_file_sites *sites, enum vt_site_kind kind, uint64_t file_offset,

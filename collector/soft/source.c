@@ -57,14 +57,24 @@ static bool seize_threads(struct vt_tracer *tracer, pid_t pid, GError **error)
 
 static bool begin(struct soft *soft, struct vt_session *session, GError **error)
 {
-    if (session->launched && vt_syscall_loses_privilege(session->executable))
-        return vt_fail(error, VT_ERROR_UNSUPPORTED, VT_PRIVILEGED_PROGRAM, session->executable);
+    bool privileged = session->launched && vt_syscall_loses_privilege(session->executable);
+
+    if (privileged) {
+        struct vt_thread untraced = {soft->tracer, session->pid, session->pid};
+        g_autofree char *cause =
+            g_strdup_printf("not traced: " VT_PRIVILEGED_PROGRAM, session->executable);
+
+        vt_thread_write_gap(&untraced, cause);
+        vt_session_notice(session, "%s", cause);
+        g_free(untraced.name);
+    }
     if (session->options->budget_percent) {
         soft->bursts = vt_bursts_new(soft->tracer);
         return true;
     }
     if (session->launched)
-        return vt_tracer_seize(soft->tracer, session->pid, session->pid, NULL, true, error);
+        return privileged ||
+               vt_tracer_seize(soft->tracer, session->pid, session->pid, NULL, true, error);
     return seize_threads(soft->tracer, session->pid, error);
 }
 
@@ -138,7 +148,7 @@ static void flush(void *source)
         vt_companion_drain(companion);
         vt_encoder_flush(&companion->encoder);
     }
-    vt_output_sync(tracer->output);
+    vt_output_sync(tracer->host.output);
 }
 
 const struct vt_source_ops vt_soft_source = {VT_SOURCE_SOFT, check,   start, begin_burst,

@@ -235,6 +235,7 @@ void vt_space_unmap(struct vt_space *space, pid_t tid, bool *job_stopped)
     if (!space->mapped || !vt_space_holds(space, tid) ||
         !vt_inject_find(tid, space->memory_fd, &space->syscall_instruction, NULL))
         return;
+    vt_regions_release(space->regions, tid);
     vt_inject_begin(&injector, tid, space->syscall_instruction);
     /* Slots go downwards, and mostly touch. */
     for (guint i = 0; i < space->slots->len; i++) {

@@ -55,6 +55,16 @@ void vt_stub_dispatch(struct vt_cache *cache)
     vt_asm_jump_rcx(&cache->code);
 }
 
+static uint32_t pop_target(struct vt_cache *cache)
+{
+    uint32_t start = begin_saved(cache, VT_WHERE_AT_RETURN);
+
+    vt_asm_load(&cache->code, VT_SP);
+    vt_asm_to_area(&cache->code, VT_AREA_TARGET, VT_CX);
+    vt_asm_add(&cache->code, VT_SP, 8);
+    return start;
+}
+
 void vt_stub_shared(struct vt_cache *cache)
 {
     struct vt_asm *code = &cache->code;
@@ -65,10 +75,9 @@ void vt_stub_shared(struct vt_cache *cache)
     cache->lookup_miss = enter_runtime(cache, to_target, VT_REASON_LOOKUP);
     cache->native = enter_runtime(cache, to_target, VT_REASON_NATIVE);
 
-    cache->slow_return = begin_saved(cache, VT_WHERE_AT_RETURN);
-    vt_asm_load(code, VT_SP);
-    vt_asm_to_area(code, VT_AREA_TARGET, VT_CX);
-    vt_asm_add(code, VT_SP, 8);
+    cache->shared->watched_return = pop_target(cache);
+    enter_runtime(cache, to_target, VT_REASON_RETURN);
+    cache->slow_return = pop_target(cache);
     cache->lookup = begin_saved(cache, VT_WHERE_TO_TARGET);
     vt_asm_low_half_of_area(code, VT_AREA_TARGET);
     vt_stub_dispatch(cache);
@@ -308,8 +317,9 @@ static int probe_index(struct vt_cache *cache, struct vt_soft_site *site, uint64
         return (int)known - 1;
     if (index == VT_MAX_PROBES || (site->plan && cache->plan_count == VT_MAX_PLANS))
         return -1;
-    cache->shared->probes[index] =
-        (struct vt_probe){bias, site->period, site->plan ? cache->plan_count : VT_PLAN_SNAPSHOT};
+    cache->shared->probes[index] = site->probe;
+    cache->shared->probes[index].bias = bias;
+    cache->shared->probes[index].plan = site->plan ? cache->plan_count : VT_PLAN_SNAPSHOT;
     if (site->plan)
         cache->shared->plans[cache->plan_count++] = *site->plan;
     g_hash_table_insert(cache->probes, site, GUINT_TO_POINTER(++cache->probe_count));

@@ -6,10 +6,12 @@
 #include "collector/process.h"
 #include "collector/soft/restart.h"
 #include "collector/soft/seccomp.h"
+#include "collector/soft/signals.h"
 #include "collector/soft/syscalls.h"
 #include "collector/soft/tracer.h"
 #include "lib/base/lock.h"
 #include "lib/base/units.h"
+#include "lib/perf/format.h"
 
 #define CODE_SEGMENT_64 0x33
 #define TRAP_FLAG 0x100
@@ -40,6 +42,8 @@ static void park_after_syscall(struct vt_thread *thread, bool shortened)
         thread->blocked_since_ns = vt_clock_ns(&encoder->clock, call.start_tsc);
     if (thread->recovered.reason < 0 || !vt_encoder_is_stopped(encoder))
         end_syscall(thread, call);
+    else
+        vt_syscall_forget(thread->home->space, call.number, &thread->regs);
 }
 
 static bool recover(struct vt_thread *thread)
@@ -54,14 +58,13 @@ static bool recover(struct vt_thread *thread)
     g_mutex_unlock(&space->lock);
     vt_companion_reset(companion);
 
-    const struct vt_word *last = companion->encoder.walk.at.word;
+    const struct vt_word *last = vt_encoder_last_word(&companion->encoder);
     VT_LOCKED(&space->lock);
 
     if (inside)
         thread->recovered = vt_recover(space, companion->slot, last, &thread->regs);
     else
-        thread->recovered.position =
-            (struct vt_position){VT_POSITION_ON_PATH, last->address, last->remaining};
+        thread->recovered.position = vt_position_at(last);
     return inside;
 }
 
@@ -73,6 +76,9 @@ static void leave_cache(struct vt_thread *thread)
     if (!recover(thread))
         vt_thread_write_gap(thread, "the thread left the translated code");
     vt_clock_update(&thread->companion->encoder.clock);
+
+    if (thread->companion->encoder.marker_address == thread->regs.rip)
+        thread->companion->phase.repeat_address = thread->regs.rip;
 
     bool shortened = vt_restart_unshorten(&thread->regs, area);
 
@@ -88,7 +94,9 @@ uint64_t vt_thread_park(struct vt_thread *thread)
 
     uint64_t stopped_at = thread->regs.rip;
 
-    if (thread->state == VT_THREAD_INSIDE) {
+    thread->was_inside = thread->state == VT_THREAD_INSIDE;
+    if (thread->was_inside) {
+        vt_signal_take_back(thread);
         if (thread->tracer->bursts.entering)
             thread->cpu_ns = vt_process_thread_cpu_ns(thread->tid);
         leave_cache(thread);
@@ -173,14 +181,15 @@ static bool begin_stream(struct vt_thread *thread, GError **error)
                                       thread->tid,
                                       space->id,
                                       .time_mult = 1};
+    struct vt_pt_config config = {.flags = tracer->session->filter ? VT_PT_FILTERED : 0};
 
     if (!slot)
         return false;
     g_clear_pointer(&thread->name, g_free);
     vt_thread_write_name(thread);
-    vt_writer_record(tracer->session->writer, VT_RECORD_STREAM, &stream, sizeof(stream), NULL, 0);
-    thread->companion = vt_companion_new(thread->tid, space, slot, tracer->output, stream.id,
-                                         vt_tracer_hand_over, tracer, error);
+    vt_writer_record(tracer->session->writer, VT_RECORD_STREAM, &stream, sizeof(stream), &config,
+                     sizeof(config));
+    thread->companion = vt_companion_new(&tracer->host, thread->tid, space, slot, stream.id, error);
     return thread->companion;
 }
 
@@ -216,25 +225,17 @@ static uint64_t enter_in_syscall(struct vt_thread *thread)
     return VT_SHARED_ADDRESS(slot, runtime) + vt_runtime_header()->syscall_done;
 }
 
-static void begin_span(struct vt_thread *thread)
-{
-    struct vt_encoder *encoder = &thread->companion->encoder;
-
-    vt_encoder_flush(encoder);
-    thread->needs_anchor = false;
-    thread->span_position = encoder->next_position;
-    thread->anchor = vt_anchor_new(thread->tid, &thread->regs);
-}
-
-void vt_thread_enter(struct vt_thread *thread)
+void vt_thread_enter(struct vt_thread *thread, int signal)
 {
     struct vt_companion *companion = thread->companion;
     const struct vt_cache *cache = thread->home->space->cache;
     struct user_regs_struct *regs = &thread->regs;
 
     g_mutex_lock(&companion->lock);
-    if (thread->needs_anchor)
-        begin_span(thread);
+    thread->needs_anchor |= vt_phase_update(companion);
+    if (thread->needs_anchor && !companion->encoder.muted)
+        vt_companion_begin_span(companion, regs);
+    thread->needs_anchor = false;
     if (!companion->encoder.piece)
         companion->encoder.now_ns = vt_now_ns();
     g_mutex_unlock(&companion->lock);
@@ -251,7 +252,14 @@ void vt_thread_enter(struct vt_thread *thread)
         regs->r11 = companion->slot->area->log;
     }
     thread->state = VT_THREAD_INSIDE;
-    vt_thread_resume(thread, PTRACE_CONT, 0);
+    if (thread->timer.delivered_tsc && !thread->timer.entered_tsc)
+        thread->timer.entered_tsc = __builtin_ia32_rdtsc();
+    vt_thread_resume(thread, PTRACE_CONT, signal);
+
+    VT_LOCKED(&companion->lock);
+
+    if (!thread->tracer->bursts.entering)
+        vt_companion_write_span(companion, VT_QUALITY_EXACT, 1);
 }
 
 void vt_thread_resume(struct vt_thread *thread, enum __ptrace_request request, int signal)
@@ -260,29 +268,12 @@ void vt_thread_resume(struct vt_thread *thread, enum __ptrace_request request, i
     vt_ptrace(request, thread->tid, signal);
 }
 
-void vt_thread_write_span(struct vt_thread *thread, enum vt_quality quality, double weight)
-{
-    g_autofree struct vt_anchor *anchor = g_steal_pointer(&thread->anchor);
-    uint64_t returns[VT_ANCHOR_MAX_FRAMES];
-
-    if (!anchor || !thread->companion)
-        return;
-
-    struct vt_span_record span = {thread->span_position, weight, thread->companion->encoder.stream,
-                                  quality};
-    size_t count = vt_anchor_unwind(anchor, thread->home->space, returns);
-
-    vt_writer_record(thread->tracer->session->writer, VT_RECORD_SPAN, &span, sizeof(span), returns,
-                     count * sizeof(*returns));
-}
-
 void vt_thread_end_stream(struct vt_thread *thread)
 {
     if (!thread->companion)
         return;
     vt_thread_write_name(thread);
     g_clear_pointer(&thread->companion, vt_companion_free);
-    g_clear_pointer(&thread->anchor, g_free);
 }
 
 static void leave_home(struct vt_thread *thread)
@@ -311,7 +302,32 @@ void vt_thread_move(struct vt_thread *thread, struct vt_home *home)
 
 void vt_thread_free(struct vt_thread *thread)
 {
+    vt_doze_end(&thread->doze);
     leave_home(thread);
     g_free(thread->name);
     g_free(thread);
+}
+
+bool vt_thread_complete(struct vt_thread *thread)
+{
+    struct user_regs_struct rest;
+
+    if (thread->job_stopped ||
+        !vt_restart_remainder(thread->pid, thread->tid, &thread->regs, &rest))
+        return false;
+    thread->state = VT_THREAD_COMPLETING;
+    ptrace(PTRACE_SETREGS, thread->tid, NULL, &rest);
+    vt_ptrace(PTRACE_SYSCALL, thread->tid, 0);
+    return true;
+}
+
+void vt_thread_add_completed(struct vt_thread *thread)
+{
+    struct user_regs_struct rest = {0};
+
+    ptrace(PTRACE_GETREGS, thread->tid, NULL, &rest);
+    if ((long)rest.rax > 0)
+        thread->regs.rax += rest.rax;
+    else if (!vt_restart_is_pending(&rest) && (long)rest.rax != -EINTR)
+        thread->regs.orig_rax = -1ULL;
 }

@@ -8,8 +8,8 @@
 
 #include <sys/user.h>
 
-#include "collector/soft/anchor.h"
 #include "collector/soft/companion.h"
+#include "collector/soft/doze.h"
 #include "collector/soft/recover.h"
 
 struct vt_tracer;
@@ -28,7 +28,7 @@ enum vt_thread_state {
     VT_THREAD_INSIDE,
     VT_THREAD_TO_SYSCALL, /* about to make a system call under supervision */
     VT_THREAD_IN_SYSCALL,
-    VT_THREAD_EXCURSION,  /* running what cannot be translated, until its next stop */
+    VT_THREAD_EXCURSION,  /* dozing, or running what cannot be translated, until its next stop */
     VT_THREAD_COMPLETING, /* finishing a transfer that ptrace cut short */
     VT_THREAD_HELD,       /* parked until other threads have left */
     VT_THREAD_RESTING,    /* detached between bursts */
@@ -43,6 +43,7 @@ struct vt_thread {
     enum vt_thread_state state;
     bool in_kernel; /* between the two stops of a system call */
     bool in_vfork;
+    bool was_inside; /* when it stopped */
     bool leaving;
     bool job_stopped;
     bool checked; /* nothing is known to forbid tracing it */
@@ -53,13 +54,15 @@ struct vt_thread {
     struct vt_recovered recovered;
     struct vt_log_syscall call; /* under supervision */
     uint64_t blocked_since_ns;
-    uint64_t excursion_address;
+    uint64_t excursion_address; /* 0 for a doze */
+    struct vt_doze doze;
+    bool stop_pending; /* the signal from a breakpoint */
     struct vt_exit_record last_signal;
-
-    /* The span that is being traced, until its record is written. */
-    struct vt_anchor *anchor;
-    uint64_t span_position;
-    uint64_t cpu_ns; /* when it last left a burst */
+    struct {
+        uint64_t delivered_tsc;
+        uint64_t entered_tsc; /* its handler */
+    } timer;                  /* the last signal of one */
+    uint64_t cpu_ns;          /* when it last left a burst */
 };
 
 /* Reads the registers of a stopped thread, and parks it. vt_thread_settle() must follow. Returns
@@ -75,14 +78,17 @@ bool vt_thread_may_inject(struct vt_thread *thread);
 /* Gives a parked thread what it needs to be traced. */
 bool vt_thread_prepare(struct vt_thread *thread, GError **error);
 
-/* Lets a prepared thread go on, in the cache. */
-void vt_thread_enter(struct vt_thread *thread);
+/* Lets a prepared thread go on, in the cache. @signal is 0, or one that it has blocked. */
+void vt_thread_enter(struct vt_thread *thread, int signal);
 
 /* Lets a parked thread go on in its own code, by the ptrace @request, and with @signal if any. */
 void vt_thread_resume(struct vt_thread *thread, enum __ptrace_request request, int signal);
 
-/* Writes the record for the span that the last anchor began. */
-void vt_thread_write_span(struct vt_thread *thread, enum vt_quality quality, double weight);
+/* Has a parked thread run the rest of a transfer that was cut short, if there is one. */
+bool vt_thread_complete(struct vt_thread *thread);
+
+/* Takes the result of that, at the end of its system call. */
+void vt_thread_add_completed(struct vt_thread *thread);
 
 void vt_thread_write_name(struct vt_thread *thread);
 void vt_thread_write_gap(struct vt_thread *thread, const char *cause);

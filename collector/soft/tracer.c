@@ -7,17 +7,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collector/markers.h"
 #include "collector/process.h"
+#include "collector/soft/excursion.h"
+#include "collector/soft/leave.h"
 #include "collector/soft/restart.h"
+#include "collector/soft/signals.h"
 #include "collector/soft/syscalls.h"
 #include "lib/base/units.h"
 
 #define OPTIONS (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
 #define FOLLOW_CHILDREN (PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK)
-#define EXCURSION_MS 1
-#define MAX_EXCURSIONS 64
-/* An instruction that traps, such as int3, has ended this far on. */
-#define TRAP_MAX_SIZE 2
 
 struct hand_over {
     pid_t tid;
@@ -43,7 +43,7 @@ static struct vt_thread *add_thread(struct vt_tracer *tracer, pid_t tid)
     return thread;
 }
 
-static void forget(struct vt_thread *thread)
+void vt_tracer_forget(struct vt_thread *thread)
 {
     g_hash_table_remove(thread->tracer->threads, GINT_TO_POINTER(thread->tid));
 }
@@ -54,169 +54,6 @@ static unsigned long event_message(pid_t tid)
 
     ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message);
     return message;
-}
-
-void vt_tracer_dismiss(struct vt_thread *thread)
-{
-    if (thread->leaving || thread->state == VT_THREAD_RESTING)
-        return;
-    thread->leaving = true;
-    vt_ptrace(PTRACE_INTERRUPT, thread->tid, 0);
-}
-
-/* From now on the threads of @thread's home run untraced, each with a gap that gives @cause. */
-static void give_up(struct vt_thread *thread, const char *cause)
-{
-    struct vt_tracer *tracer = thread->tracer;
-    struct vt_home *home = thread->home;
-    g_autofree char *name = vt_process_thread_name(thread->pid);
-    g_autoptr(GPtrArray) threads = vt_tracer_threads(tracer);
-
-    if (!home || home->refusal)
-        return;
-    home->refusal = g_strdup_printf("not traced: %s", cause);
-    if (!tracer->has_traced && !tracer->session->launched)
-        vt_session_abort(tracer->session,
-                         g_error_new(VT_ERROR, VT_ERROR_UNSUPPORTED, "cannot trace %s (%d): %s",
-                                     name, thread->pid, cause));
-    else
-        vt_session_notice(tracer->session, "%s (%d) runs on untraced: %s", name, thread->pid,
-                          cause);
-    for (guint i = 0; i < threads->len; i++)
-        if (((struct vt_thread *)threads->pdata[i])->home == home)
-            vt_tracer_dismiss(threads->pdata[i]);
-}
-
-/* Runs the rest of a transfer that was cut short, if there is one. */
-static bool complete(struct vt_thread *thread)
-{
-    struct user_regs_struct rest;
-
-    if (thread->job_stopped ||
-        !vt_restart_remainder(thread->pid, thread->tid, &thread->regs, &rest))
-        return false;
-    thread->state = VT_THREAD_COMPLETING;
-    ptrace(PTRACE_SETREGS, thread->tid, NULL, &rest);
-    vt_ptrace(PTRACE_SYSCALL, thread->tid, 0);
-    return true;
-}
-
-static bool stays_for_bursts(const struct vt_thread *thread)
-{
-    return thread->tracer->bursts.resting && !thread->tracer->stopping && thread->home;
-}
-
-static void detach(struct vt_thread *thread)
-{
-    const struct vt_burst_hooks *bursts = &thread->tracer->bursts;
-
-    if (complete(thread))
-        return;
-    vt_thread_resume(thread, PTRACE_DETACH, 0);
-    if (!stays_for_bursts(thread)) {
-        forget(thread);
-        return;
-    }
-    thread->state = VT_THREAD_RESTING;
-    thread->leaving = false;
-    bursts->resting(bursts->data, thread);
-}
-
-static gboolean is_held_in(G_GNUC_UNUSED void *tid, void *value, void *home)
-{
-    const struct vt_thread *thread = value;
-
-    return thread->home == home && thread->state == VT_THREAD_HELD;
-}
-
-/* The first thread to leave a space waits for the others, and then takes vtrace's memory away. */
-static void leave(struct vt_thread *thread)
-{
-    struct vt_home *home = thread->home;
-
-    if (home && home->refusal && (thread->companion || !thread->name))
-        vt_thread_write_gap(thread, home->refusal);
-    if (stays_for_bursts(thread) && !home->refusal) {
-        detach(thread);
-        return;
-    }
-    vt_thread_end_stream(thread);
-    if (home && home->space && home->space->mapped &&
-        !g_hash_table_find(thread->tracer->threads, is_held_in, home))
-        thread->state = VT_THREAD_HELD;
-    else
-        detach(thread);
-}
-
-/* The parent of a vfork cannot stop before its child has gone on, so nothing waits for it. */
-static gboolean is_on_its_way_out(G_GNUC_UNUSED void *tid, void *value, G_GNUC_UNUSED void *data)
-{
-    const struct vt_thread *thread = value;
-
-    return thread->leaving && thread->home && thread->state != VT_THREAD_HELD &&
-           !thread->in_vfork && (thread->companion || thread->state != VT_THREAD_COMPLETING);
-}
-
-static void release_held(struct vt_tracer *tracer)
-{
-    if (g_hash_table_find(tracer->threads, is_on_its_way_out, NULL))
-        return;
-
-    g_autoptr(GPtrArray) threads = vt_tracer_threads(tracer);
-
-    for (guint i = 0; i < threads->len; i++) {
-        struct vt_thread *thread = threads->pdata[i];
-
-        if (thread->state != VT_THREAD_HELD)
-            continue;
-        ptrace(PTRACE_SETREGS, thread->tid, NULL, &thread->regs);
-        if (thread->home && vt_thread_may_inject(thread))
-            vt_space_unmap(thread->home->space, thread->tid, &thread->job_stopped);
-        if (thread->home || tracer->stopping)
-            detach(thread);
-    }
-}
-
-static gboolean end_excursions(void *data)
-{
-    struct vt_tracer *tracer = data;
-    g_autoptr(GPtrArray) threads = vt_tracer_threads(tracer);
-
-    for (guint i = 0; i < threads->len; i++) {
-        const struct vt_thread *thread = threads->pdata[i];
-
-        if (thread->state == VT_THREAD_EXCURSION && !thread->in_kernel)
-            vt_ptrace(PTRACE_INTERRUPT, thread->tid, 0);
-    }
-    tracer->excursion_timer = 0;
-    return G_SOURCE_REMOVE;
-}
-
-/* Mostly the instruction faults at once, as after a jump to null, and then nothing is lost. */
-static void begin_excursion(struct vt_thread *thread)
-{
-    struct vt_tracer *tracer = thread->tracer;
-
-    thread->state = VT_THREAD_EXCURSION;
-    thread->excursion_address = thread->regs.rip;
-    if (!tracer->excursion_timer)
-        tracer->excursion_timer = g_timeout_add(EXCURSION_MS, end_excursions, tracer);
-    vt_thread_resume(thread, PTRACE_SYSCALL, 0);
-}
-
-static void end_excursion(struct vt_thread *thread, const struct vt_stop *stop)
-{
-    uint64_t address = thread->excursion_address;
-
-    if (thread->regs.rip - address <= (stop->kind == VT_STOP_SIGNAL ? TRAP_MAX_SIZE : 0))
-        return;
-
-    g_autofree char *cause =
-        g_strdup_printf("the instruction at %#lx cannot be translated", address);
-
-    vt_thread_write_gap(thread, cause);
-    if (++thread->home->excursions == MAX_EXCURSIONS)
-        give_up(thread, "it keeps running instructions that cannot be translated");
 }
 
 static bool supervise(struct vt_thread *thread)
@@ -238,9 +75,9 @@ static bool supervise(struct vt_thread *thread)
         vt_thread_move(thread, NULL);
         g_clear_pointer(&thread->name, g_free);
     }
-    give_up(thread, error->message);
+    vt_leave_for_good(thread, error->message);
     if (find(tracer, other))
-        give_up(find(tracer, other), "another process is about to trace it");
+        vt_leave_for_good(find(tracer, other), "another process is about to trace it");
     return false;
 }
 
@@ -251,18 +88,16 @@ static void enter(struct vt_thread *thread)
 
     if (!thread->job_stopped && !vt_thread_prepare(thread, &error)) {
         if (!vt_stop_is_dying(thread->tid))
-            give_up(thread, error->message);
+            vt_leave_for_good(thread, error->message);
         thread->leaving = true;
-        leave(thread);
+        vt_leave(thread);
     } else if (thread->job_stopped) {
         vt_thread_resume(thread, PTRACE_LISTEN, 0);
     } else {
         tracer->has_traced = true;
         if (tracer->bursts.entering)
             tracer->bursts.entering(tracer->bursts.data, thread);
-        vt_thread_enter(thread);
-        if (!tracer->bursts.entering)
-            vt_thread_write_span(thread, VT_QUALITY_EXACT, 1);
+        vt_thread_enter(thread, 0);
     }
 }
 
@@ -279,30 +114,14 @@ static void go_on(struct vt_thread *thread)
     if (at_syscall && !thread->leaving && !thread->job_stopped && supervise(thread))
         return;
     vt_thread_settle(thread);
+    if (thread->stop_pending && vt_excursion_doze(thread))
+        return;
     if (thread->leaving)
-        leave(thread);
+        vt_leave(thread);
     else if (at_native && !thread->job_stopped)
-        begin_excursion(thread);
-    else if (!complete(thread))
+        vt_excursion_begin(thread);
+    else if (!vt_thread_complete(thread) && !vt_excursion_doze(thread))
         enter(thread);
-}
-
-/* The interrupt stops the thread again once the kernel has set it up for its handler, if any. */
-static void deliver(struct vt_thread *thread, int signal, uint64_t stopped_at)
-{
-    siginfo_t info;
-
-    vt_thread_settle(thread);
-    thread->last_signal =
-        (struct vt_exit_record){.fault_address = thread->regs.rip, .signal = signal};
-    if (ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &info) == 0 && info.si_code > 0 &&
-        (signal == SIGILL || signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS) &&
-        (uint64_t)info.si_addr == stopped_at) {
-        info.si_addr = (void *)thread->regs.rip;
-        ptrace(PTRACE_SETSIGINFO, thread->tid, NULL, &info);
-    }
-    vt_ptrace(PTRACE_INTERRUPT, thread->tid, 0);
-    vt_thread_resume(thread, PTRACE_CONT, signal);
 }
 
 static void on_exit_stop(struct vt_thread *thread)
@@ -324,10 +143,10 @@ static void on_exit_stop(struct vt_thread *thread)
     pid_t tid = thread->tid;
 
     /* While it is stopped, /proc still tells of it; and a core dump is already written. */
-    forget(thread);
+    vt_tracer_forget(thread);
     vt_ptrace(PTRACE_DETACH, tid, 0);
     if (record.fault_address && vt_signal_is_crash((int)record.signal))
-        vt_session_crashed(session);
+        vt_session_save(session, vt_now_ns(), "the target crashed");
 }
 
 static void on_clone(struct vt_thread *parent)
@@ -394,18 +213,7 @@ static void on_syscall_entry(struct vt_thread *thread)
     vt_ptrace(PTRACE_SYSCALL, thread->tid, 0);
 }
 
-static void add_completed(struct vt_thread *thread)
-{
-    struct user_regs_struct rest = {0};
-
-    ptrace(PTRACE_GETREGS, thread->tid, NULL, &rest);
-    if ((long)rest.rax > 0)
-        thread->regs.rax += rest.rax;
-    else if (!vt_restart_is_pending(&rest) && (long)rest.rax != -EINTR)
-        thread->regs.orig_rax = -1ULL;
-}
-
-static void on_stop(struct vt_thread *thread, const struct vt_stop *stop)
+static void on_stop(struct vt_thread *thread, struct vt_stop *stop)
 {
     bool exits = stop->kind == VT_STOP_EVENT;
     bool on_excursion = thread->state == VT_THREAD_EXCURSION;
@@ -423,16 +231,16 @@ static void on_stop(struct vt_thread *thread, const struct vt_stop *stop)
         return;
     }
     if (thread->state == VT_THREAD_COMPLETING && stop->kind == VT_STOP_SYSCALL)
-        add_completed(thread);
+        vt_thread_add_completed(thread);
 
     uint64_t stopped_at = vt_thread_park(thread);
 
     if (on_excursion)
-        end_excursion(thread, stop);
+        vt_excursion_end(thread, stop);
     if (exits)
         on_exit_stop(thread);
     else if (stop->kind == VT_STOP_SIGNAL)
-        deliver(thread, stop->signal, stopped_at);
+        vt_signal_deliver(thread, stop->signal, stopped_at);
     else if (thread->home)
         go_on(thread);
     else
@@ -452,7 +260,7 @@ static bool handle_next(struct vt_tracer *tracer, bool block)
     vt_stop_take(&stop);
     if (stop.kind == VT_STOP_GONE) {
         if (thread)
-            forget(thread);
+            vt_tracer_forget(thread);
     } else if (stop.event == PTRACE_EVENT_EXEC) {
         on_exec(tracer, stop.tid);
     } else if (thread && stop.kind == VT_STOP_EVENT && stop.event != PTRACE_EVENT_EXIT) {
@@ -460,7 +268,7 @@ static bool handle_next(struct vt_tracer *tracer, bool block)
     } else {
         on_stop(thread ? thread : add_thread(tracer, stop.tid), &stop);
     }
-    release_held(tracer);
+    vt_leave_release(tracer);
     tracer->paused_ns += vt_now_ns() - start_ns;
     return true;
 }
@@ -492,7 +300,7 @@ static gboolean on_hand_overs(void *data)
         struct vt_thread *thread = find(tracer, request->tid);
 
         if (thread && request->error)
-            give_up(thread, request->error->message);
+            vt_leave_for_good(thread, request->error->message);
         else if (thread && thread->state == VT_THREAD_INSIDE)
             vt_ptrace(PTRACE_INTERRUPT, thread->tid, 0);
         g_clear_error(&request->error);
@@ -501,13 +309,32 @@ static gboolean on_hand_overs(void *data)
     return G_SOURCE_REMOVE;
 }
 
-void vt_tracer_hand_over(void *tracer, pid_t tid, GError *error)
+static void hand_over(void *tracer, pid_t tid, GError *error)
 {
     struct hand_over request = {tid, error};
 
     g_async_queue_push(((struct vt_tracer *)tracer)->hand_overs,
                        g_memdup2(&request, sizeof(request)));
     g_idle_add_full(G_PRIORITY_DEFAULT, on_hand_overs, tracer, NULL);
+}
+
+/* Each thread begins its trace at its next stop. */
+static gboolean on_started(void *data)
+{
+    g_autoptr(GPtrArray) threads = vt_tracer_threads(data);
+
+    for (guint i = 0; i < threads->len; i++) {
+        const struct vt_thread *thread = threads->pdata[i];
+
+        if (thread->state == VT_THREAD_INSIDE || thread->state == VT_THREAD_EXCURSION)
+            vt_ptrace(PTRACE_INTERRUPT, thread->tid, 0);
+    }
+    return G_SOURCE_REMOVE;
+}
+
+static void started(void *tracer)
+{
+    g_idle_add_full(G_PRIORITY_DEFAULT, on_started, tracer, NULL);
 }
 
 struct vt_tracer *vt_tracer_new(struct vt_session *session)
@@ -519,8 +346,8 @@ struct vt_tracer *vt_tracer_new(struct vt_session *session)
     sigaddset(&signals, SIGCHLD);
     tracer->session = session;
     tracer->sites = vt_sites_new(session);
-    tracer->output = vt_output_new(session);
-    tracer->follows_pointers = session->options->values;
+    tracer->host = (struct vt_host){session, vt_output_new(session), hand_over, started, tracer};
+    tracer->follows_pointers = session->options->values || vt_markers_are_given(session->options);
     tracer->threads = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)vt_thread_free);
     tracer->hand_overs = g_async_queue_new_full(g_free);
     tracer->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -567,8 +394,8 @@ struct vt_thread *vt_tracer_seize(struct vt_tracer *tracer, pid_t pid, pid_t tid
 
 void vt_tracer_wait_for_leavers(struct vt_tracer *tracer)
 {
-    release_held(tracer);
-    while (g_hash_table_find(tracer->threads, is_on_its_way_out, NULL) && handle_next(tracer, true))
+    vt_leave_release(tracer);
+    while (vt_leave_is_pending(tracer) && handle_next(tracer, true))
         continue;
 }
 
@@ -583,7 +410,7 @@ unsigned vt_tracer_stop(struct vt_tracer *tracer)
 
     tracer->stopping = true;
     for (guint i = 0; i < threads->len; i++)
-        vt_tracer_dismiss(threads->pdata[i]);
+        vt_leave_soon(threads->pdata[i]);
     vt_tracer_wait_for_leavers(tracer);
     g_hash_table_foreach_remove(tracer->threads, is_resting, NULL);
 
@@ -598,7 +425,7 @@ unsigned vt_tracer_stop(struct vt_tracer *tracer)
         vt_thread_move(thread, NULL);
         g_clear_pointer(&thread->name, g_free);
     }
-    vt_output_free(tracer->output);
+    vt_output_free(tracer->host.output);
     vt_sites_free(tracer->sites);
     return left->len;
 }

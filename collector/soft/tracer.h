@@ -16,7 +16,7 @@ struct vt_burst_hooks {
 struct vt_tracer {
     struct vt_session *session;
     struct vt_sites *sites;
-    struct vt_output *output;
+    struct vt_host host;
     bool follows_pointers;
     struct vt_burst_hooks bursts; /* empty for a full trace */
 
@@ -27,6 +27,7 @@ struct vt_tracer {
     guint excursion_timer;
     bool stopping;
     bool has_traced;
+    bool cannot_doze;
     uint64_t paused_ns; /* spent on stops */
 };
 
@@ -39,13 +40,10 @@ struct vt_thread *vt_tracer_seize(struct vt_tracer *tracer, pid_t pid, pid_t tid
 /* The struct vt_thread of each, for as long as no stop is handled. */
 GPtrArray *vt_tracer_threads(const struct vt_tracer *tracer);
 
-/* A vt_hand_over_fn. */
-void vt_tracer_hand_over(void *tracer, pid_t tid, GError *error);
+/* Frees @thread, which is detached or dead. */
+void vt_tracer_forget(struct vt_thread *thread);
 
-/* Has @thread leave the cache and be detached, at its next stop. */
-void vt_tracer_dismiss(struct vt_thread *thread);
-
-/* Handles stops until each thread that was dismissed has gone, or only has a transfer to finish. */
+/* Handles stops until each thread that is to leave has gone, or only has a transfer to finish. */
 void vt_tracer_wait_for_leavers(struct vt_tracer *tracer);
 
 /* Lets every thread go, and writes all their trace. Returns how many are still finishing a

@@ -79,6 +79,8 @@ static struct vt_word word_for(const struct translation *t, struct destination t
         word.remaining = to.sibling->remaining;
         word.end_address = to.sibling->end_address;
     }
+    if (t->unit->code->excluded)
+        word.remaining = (struct vt_remaining){.end = VT_END_DISABLED};
     word.lengthens = (int16_t)word.remaining.instructions;
     return word;
 }
@@ -143,9 +145,11 @@ static void take_branch(struct translation *t, const struct vt_unit_insn *insn, 
     struct vt_word word = word_for(t, to);
     struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
 
-    word.kind = VT_WORD_TAKEN;
-    word.lengthens -= insn->remaining.instructions - 1;
-    word.source_branches = insn->remaining.branches - 1;
+    if (!t->unit->code->excluded) {
+        word.kind = VT_WORD_TAKEN;
+        word.lengthens -= insn->remaining.instructions - 1;
+        word.source_branches = insn->remaining.branches - 1;
+    }
     mark.looped = is_loop(insn) && insn->opcode != OP_JRCXZ;
     if (!insn->unchecked) {
         vt_stub_begin(t->cache, mark);

@@ -356,9 +356,12 @@ static void mark_cycles(struct vt_unit *unit)
         bool direct = insn->insn.kind == VT_INSN_JUMP || insn->insn.kind == VT_INSN_CALL;
 
         if (direct && !insn->native && insn->insn.target <= insn->address &&
-            closes_silent_cycle(unit, i))
+            closes_silent_cycle(unit, i)) {
             insn->remaining.end = VT_END_CYCLE;
+            insn->end_address = insn->address;
+        }
         insn->remaining.end = unit->insns[insn->end].remaining.end;
+        insn->end_address = unit->insns[insn->end].end_address;
     }
 }
 

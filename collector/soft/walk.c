@@ -72,14 +72,24 @@ ALWAYS_INLINE void end_path(struct vt_walk *walk, struct vt_walk_state *at, uint
         put_ip(&at->pt, VT_PT_TIP, address);
         return;
     }
-    if (end == VT_END_CYCLE)
+    /* A decoder stops when it first comes to the address, so it is taken up to the jump first. */
+    if (end == VT_END_CYCLE) {
+        put_ip(&at->pt, VT_PT_FUP, at->word->end_address);
+        vt_pt_disable(&at->pt);
+        put_ip(&at->pt, VT_PT_TIP_PGE, at->word->end_address);
         put_ip(&at->pt, VT_PT_TIP_PGD, address);
+    }
     put_ip(&at->pt, VT_PT_TIP_PGE, address);
 }
 
 void vt_walk_end_path(struct vt_walk *walk, uint64_t address)
 {
     end_path(walk, &walk->at, address, vt_pt_ip);
+}
+
+static bool is_excluded(const struct vt_word *word)
+{
+    return word->remaining.end == VT_END_DISABLED;
 }
 
 /* Returns how many of the @count words it took. */
@@ -95,9 +105,11 @@ static size_t encode(struct vt_walk *walk, const uint32_t *ids, size_t count)
 
         if (word->kind == VT_WORD_TAKEN)
             vt_pt_branches(&at.pt, at.word->remaining.branches - word->source_branches, 1);
-        else if (G_LIKELY(word->replaced_ns <= walk->start_ns))
+        else if (G_UNLIKELY(word->replaced_ns > walk->start_ns))
+            break;
+        else if (G_LIKELY(!is_excluded(word)))
             end_path(walk, &at, word->address, vt_pt_user_ip);
-        else
+        else if (!is_excluded(at.word))
             break;
         at.path_end += word->lengthens;
         at.word = word;
@@ -135,7 +147,9 @@ static void study(struct lesson *lesson, const uint32_t *id)
 
     lesson->usable &= encode(walk, id, 1) == 1;
 
-    uint8_t end = walk->at.word->kind == VT_WORD_TAKEN ? VT_END_JUMP : before.word->remaining.end;
+    uint8_t end = walk->at.word->kind == VT_WORD_TAKEN || is_excluded(walk->at.word)
+                      ? VT_END_JUMP
+                      : before.word->remaining.end;
     bool popped = walk->at.return_top == before.return_top - 1;
 
     lesson->usable &= end < VT_END_CYCLE && (end != VT_END_RETURN || popped);

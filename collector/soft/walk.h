@@ -11,7 +11,7 @@
 /* The depth of the processor's stack for return compression. */
 #define VT_RETURN_STACK 64
 /* The most that one word writes. */
-#define VT_WORD_MAX_BYTES 48
+#define VT_WORD_MAX_BYTES 64
 
 /* What changes with each word, apart so that it can stay in registers. */
 struct vt_walk_state {
@@ -39,6 +39,6 @@ void vt_walk_forget_returns(struct vt_walk *walk);
 /* Writes the rest of the last word's path, which ended by going to @address. */
 void vt_walk_end_path(struct vt_walk *walk, uint64_t address);
 
-/* Encodes up to @end, to a record, or to code that is newer than the piece. Returns where it
- * stopped. */
+/* Encodes up to @end, to a record, to code that is newer than the piece, or to where a filter
+ * disables tracing. Returns where it stopped. */
 const uint32_t *vt_walk_words(struct vt_walk *walk, const uint32_t *log, const uint32_t *end);

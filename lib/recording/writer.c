@@ -9,6 +9,7 @@
 #include "lib/recording/records.h"
 
 #define COMPRESSION_LEVEL 1
+#define HURRIED_LEVEL (-50)
 #define BATCH_SIZE (256 << 10)
 /* Under a size limit, trace stops this far short of it, so that the closing records still fit. */
 #define CLOSING_RESERVE (16 << 10)
@@ -23,6 +24,9 @@ struct vt_writer {
     uint64_t max_size;
     vt_writer_failed_fn *failed;
     void *failed_data;
+    vt_writer_divert_fn *divert;
+    void *divert_data;
+    int level;
     int last_id;
 
     /* One for each CPU, however many threads write, which bounds memory. */
@@ -129,6 +133,7 @@ struct vt_writer *vt_writer_new(int fd, uint64_t max_size, vt_writer_failed_fn *
     struct vt_file_header header = {VT_FORMAT_MAGIC, VT_FORMAT_VERSION};
 
     writer->fd = fd;
+    writer->level = COMPRESSION_LEVEL;
     writer->max_size = max_size;
     writer->failed = failed;
     writer->failed_data = data;
@@ -160,6 +165,11 @@ bool vt_writer_close(struct vt_writer *writer, GError **error)
     g_mutex_clear(&writer->lock);
     g_free(writer);
     return whole;
+}
+
+void vt_writer_hurry(struct vt_writer *writer)
+{
+    writer->level = HURRIED_LEVEL;
 }
 
 uint32_t vt_writer_new_id(struct vt_writer *writer)
@@ -204,23 +214,39 @@ static void count_chunk(struct vt_writer_totals *totals, const struct vt_chunk_h
     }
 }
 
+bool vt_writer_stored_chunk(struct vt_writer *writer, const struct vt_chunk_header *chunk)
+{
+    VT_LOCKED(&writer->lock);
+
+    flush_batch(writer);
+    if (writer->error ||
+        !append(writer, chunk, sizeof(*chunk) + chunk->stored_size, CLOSING_RESERVE))
+        return false;
+    count_chunk(&writer->totals, chunk);
+    return true;
+}
+
 bool vt_writer_chunk(struct vt_writer *writer, struct vt_chunk_header header, const void *data,
                      size_t size)
 {
     struct compressor *compressor = g_async_queue_pop(writer->compressors);
+    const GByteArray *chunk = compressor->chunk;
+    bool written = true;
 
+    ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, writer->level);
     compress(compressor, header, data, size);
-    g_mutex_lock(&writer->lock);
-    flush_batch(writer);
-
-    bool written = !writer->error &&
-                   append(writer, compressor->chunk->data, compressor->chunk->len, CLOSING_RESERVE);
-
-    if (written)
-        count_chunk(&writer->totals, &header);
-    g_mutex_unlock(&writer->lock);
+    if (writer->divert && header.kind >= VT_CHUNK_TRACE)
+        writer->divert(chunk->data, chunk->len, writer->divert_data);
+    else
+        written = vt_writer_stored_chunk(writer, (const struct vt_chunk_header *)chunk->data);
     g_async_queue_push_front(writer->compressors, compressor);
     return written;
+}
+
+void vt_writer_divert(struct vt_writer *writer, vt_writer_divert_fn *divert, void *data)
+{
+    writer->divert = divert;
+    writer->divert_data = data;
 }
 
 void vt_writer_flush(struct vt_writer *writer)

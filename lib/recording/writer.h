@@ -20,6 +20,9 @@ struct vt_writer *vt_writer_new(int fd, uint64_t max_size, vt_writer_failed_fn *
 /* Writes what is batched, and frees @writer. Returns false if anything at all was dropped. */
 bool vt_writer_close(struct vt_writer *writer, GError **error);
 
+/* Hardly compresses, for a recording that is read once and thrown away. Call it first. */
+void vt_writer_hurry(struct vt_writer *writer);
+
 /* An id for a file, a space, a stream or a site, which no other has. */
 uint32_t vt_writer_new_id(struct vt_writer *writer);
 
@@ -35,6 +38,14 @@ void vt_writer_property(struct vt_writer *writer, const char *key, const char *v
 /* Adds @size bytes as one chunk. The writer fills in the sizes and the checksum of @header. */
 bool vt_writer_chunk(struct vt_writer *writer, struct vt_chunk_header header, const void *data,
                      size_t size);
+
+/* Sends trace, events and hits to @divert, compressed and with their header, in place of the file.
+ */
+typedef void vt_writer_divert_fn(const void *chunk, size_t size, void *data);
+void vt_writer_divert(struct vt_writer *writer, vt_writer_divert_fn *divert, void *data);
+
+/* Adds such a chunk after all. */
+bool vt_writer_stored_chunk(struct vt_writer *writer, const struct vt_chunk_header *chunk);
 
 /* Writes the batched records now. */
 void vt_writer_flush(struct vt_writer *writer);

@@ -22,14 +22,16 @@ static void ring_bell(struct vt_area *area)
         vt_syscall(__NR_futex, (long)&area->bell, FUTEX_WAKE, 1, 0, 0);
 }
 
-static bool wait_until(struct vt_area *area, bool (*done)(const struct vt_area *),
-                       uint64_t spin_until_tsc)
+void vt_hurry(struct vt_area *area)
+{
+    STORE(area->urgent, 1);
+    ring_bell(area);
+}
+
+static bool wait_until(struct vt_area *area, bool (*done)(const struct vt_area *))
 {
     struct __kernel_timespec nap = {0, NAP_NS};
 
-    ring_bell(area);
-    while (!done(area) && __builtin_ia32_rdtsc() < spin_until_tsc)
-        __asm__ volatile("pause");
     while (!done(area) && vt_supervised(area)) {
         STORE(area->thread_sleeps, 1);
 
@@ -89,10 +91,10 @@ bool vt_log_next_segment(struct vt_area *area)
     uint64_t start_tsc = __builtin_ia32_rdtsc();
     bool waits = !has_room(area);
 
-    if (waits && !wait_until(area, is_half_empty, 0))
-        return false;
     if (backlog(area) >= area->ring_size / 4)
         ring_bell(area);
+    if (waits && !wait_until(area, is_half_empty))
+        return false;
 
     uint32_t *tag = area->ring + ((area->log - (uint64_t)area->ring) & (area->ring_size - 1)) / 4;
 
@@ -113,12 +115,23 @@ void *vt_log_begin(struct vt_area *area, enum vt_log_tag tag, uint32_t size)
     return at + 1;
 }
 
-bool vt_ask(struct vt_area *area, uint64_t spin_cycles)
+static void spin_for_answer(struct vt_area *area, uint64_t start_tsc)
+{
+    while (vt_should_spin(area->vain_spins) && !is_answered(area) &&
+           __builtin_ia32_rdtsc() - start_tsc < VT_SPIN_CYCLES)
+        __asm__ volatile("pause");
+    area->vain_spins = is_answered(area) ? 0 : area->vain_spins + 1;
+}
+
+bool vt_ask(struct vt_area *area, bool soon)
 {
     uint64_t start_tsc = __builtin_ia32_rdtsc();
 
     STORE(area->asked, area->asked + 1);
-    if (!wait_until(area, is_answered, start_tsc + spin_cycles))
+    ring_bell(area);
+    if (soon)
+        spin_for_answer(area, start_tsc);
+    if (!wait_until(area, is_answered))
         return false;
 
     struct vt_log_time *time = vt_log_begin(area, VT_LOG_TIME, sizeof(*time));

@@ -1,7 +1,10 @@
 /* Decides where a thread goes on. Once vtrace is gone, that is always the original code. */
 #include <asm/errno.h>
+#include <asm/unistd.h>
 
 #include "runtime.h"
+
+#define SIGNALS_UNBLOCK 1
 
 static uint64_t cached(const struct vt_area *area, uint32_t offset)
 {
@@ -41,7 +44,7 @@ static enum vt_syscall_action syscall_action(const struct vt_area *area)
 /* vtrace answers by moving the thread with ptrace, so this returns only if it is gone. */
 static uint64_t hand_over(struct vt_area *area, uint64_t original)
 {
-    vt_ask(area, 0);
+    vt_ask(area, false);
     return original;
 }
 
@@ -55,7 +58,7 @@ static uint64_t before_syscall(struct vt_area *area)
 
     enum vt_syscall_action action = syscall_action(area);
 
-    if (action == VT_SYSCALL_SUPERVISE || !vt_supervised(area))
+    if (!vt_watches_check(area, 0) || action == VT_SYSCALL_SUPERVISE || !vt_supervised(area))
         return hand_over(area, area->target - VT_SYSCALL_SIZE);
     return (uint64_t)(action == VT_SYSCALL_SIGRETURN ? vt_gate_sigreturn : vt_gate_syscall);
 }
@@ -93,12 +96,15 @@ static uint64_t next_address(struct vt_area *area)
     switch (area->reason & VT_REASON_MASK) {
     case VT_REASON_FULL:
         word = ((const uint32_t *)area->log)[-1];
-        return resume_at(area, word, vt_log_next_segment(area));
+        return resume_at(area, word, vt_log_next_segment(area) && vt_watches_check(area, 0));
+    case VT_REASON_RETURN:
+        return vt_watches_check(area, area->target) ? cached(area, vt_shared(area)->lookup_resume)
+                                                    : area->target;
     case VT_REASON_SAMPLE:
         return resume_at(area, word, vt_sample(area, word));
     case VT_REASON_LINK:
     case VT_REASON_LOOKUP:
-        return vt_ask(area, VT_SPIN_CYCLES) ? cached(area, area->answer) : area->target;
+        return vt_ask(area, true) ? cached(area, area->answer) : area->target;
     case VT_REASON_SYSCALL:
         return before_syscall(area);
     case VT_REASON_SYSRET:
@@ -113,8 +119,13 @@ static uint64_t next_address(struct vt_area *area)
 uint64_t vt_runtime_main(struct vt_area *area)
 {
     uint64_t address = next_address(area);
+    bool in_cache = address - cached(area, 0) < VT_CODE_SIZE;
 
-    area->resume_r11 =
-        address - cached(area, 0) < VT_CODE_SIZE ? area->log : area->registers[VT_R11];
+    if (area->put_off_signals && (!in_cache || __builtin_ia32_rdtsc() > area->put_off_until_tsc)) {
+        vt_syscall(__NR_rt_sigprocmask, SIGNALS_UNBLOCK, (long)&area->put_off_signals, 0,
+                   sizeof(uint64_t), 0);
+        area->put_off_signals = 0;
+    }
+    area->resume_r11 = in_cache ? area->log : area->registers[VT_R11];
     return address;
 }

@@ -3,7 +3,7 @@ project('runtime', 'c', license: 'MIT', default_options: ['c_std=gnu11', 'warnin
 capture_dep = subproject('capture').get_variable('capture_dep')
 script = files('runtime.ld')
 
-linked = executable('runtime.elf', 'gates.S', 'channel.c', 'main.c', 'sample.c',
+linked = executable('runtime.elf', 'gates.S', 'channel.c', 'main.c', 'sample.c', 'watch.c',
   dependencies: capture_dep,
   c_args: ['-ffreestanding', '-mgeneral-regs-only', '-fPIE', '-fno-stack-protector',
            '-fcf-protection=none', '-fno-asynchronous-unwind-tables', '-fno-strict-aliasing',

@@ -19,10 +19,20 @@ void vt_log_commit(struct vt_area *area, const void *end);
 
 /* These are false if vtrace is gone. */
 bool vt_log_next_segment(struct vt_area *area);
-bool vt_ask(struct vt_area *area, uint64_t spin_cycles);
+bool vt_ask(struct vt_area *area, bool soon);
 bool vt_sample(struct vt_area *area, uint32_t word);
 bool vt_supervised(const struct vt_area *area);
 
+/* Has vtrace read the log now. */
+void vt_hurry(struct vt_area *area);
+
+/* Logs the end of each watched call that is over. False if vtrace is gone. */
+bool vt_watches_check(struct vt_area *area, uint64_t returned_to);
+uint32_t vt_watches_active(const struct vt_area *area);
+void vt_watches_begin(struct vt_area *area, uint32_t kinds);
+
+/* The read_memory of struct vt_capture_hooks. */
+bool vt_read_memory(void *thread, uint64_t address, void *out, unsigned size, bool string);
 uint64_t vt_read_vector(unsigned number);
 extern const char vt_gate_syscall[], vt_gate_sigreturn[];
 

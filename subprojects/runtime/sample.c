@@ -4,9 +4,18 @@
 #include "runtime.h"
 
 #define PAGE_SIZE 4096
-/* An adaptive probe takes about this many samples each time that its hits grow e-fold. */
-#define ADAPTIVE_SAMPLES 48
-#define ADAPTIVE_MAX_PERIOD 32768
+/*
+ * An adaptive probe takes about this many samples each time that its hits grow e-fold. One that was
+ * asked for by name takes enough to show a class of 1%.
+ */
+#define DEFAULT_SAMPLES 96
+#define NAMED_SAMPLES 4096
+#define DEFAULT_MAX_PERIOD 16384
+#define NAMED_MAX_PERIOD 1024
+/* Spare samples are taken while hits are this far apart, which bounds their cost to a few percent.
+ */
+#define SPARE_CYCLES 2000ULL
+#define SPARE_RUN 4096
 
 static bool read_register(void *thread, unsigned number, uint64_t *value)
 {
@@ -44,7 +53,7 @@ static bool on_stack_page(const struct vt_area *area, uint64_t address, unsigned
     return address / PAGE_SIZE == page && (address + size - 1) / PAGE_SIZE == page;
 }
 
-static bool read_memory(void *thread, uint64_t address, void *out, unsigned size, bool string)
+bool vt_read_memory(void *thread, uint64_t address, void *out, unsigned size, bool string)
 {
     uint8_t *bytes = out;
     long count = size;
@@ -85,11 +94,43 @@ static uint32_t hits_to_skip(struct vt_area *area, uint64_t period)
     return (area->random >> 32) * (2 * period - 1) >> 32;
 }
 
-static uint64_t adaptive_period(uint64_t hits)
+static uint64_t mean_period(const struct vt_probe *probe, uint64_t hits)
 {
-    uint64_t period = 1 + hits / ADAPTIVE_SAMPLES;
+    bool named = probe->plan != VT_PLAN_SNAPSHOT;
+    uint64_t period = 1 + (named ? hits / NAMED_SAMPLES : hits / DEFAULT_SAMPLES);
+    uint64_t most = named ? NAMED_MAX_PERIOD : DEFAULT_MAX_PERIOD;
 
-    return period < ADAPTIVE_MAX_PERIOD ? period : ADAPTIVE_MAX_PERIOD;
+    return probe->period ? probe->period : period < most ? period : most;
+}
+
+/* Returns the weight of this hit: 0 if it is only a spare. */
+static uint32_t count_hit(struct vt_area *area, const struct vt_probe *probe,
+                          struct vt_counter *counter, uint64_t tsc)
+{
+    uint32_t hits = counter->skipped + 1, weight = 0;
+
+    counter->hits += hits;
+    if (hits > counter->due_in) {
+        weight = counter->period + 1;
+        counter->period = hits_to_skip(area, mean_period(probe, counter->hits));
+        counter->due_in = counter->period;
+    } else {
+        counter->due_in -= hits;
+    }
+    counter->skipped = counter->due_in;
+    if (probe->spares) {
+        /* What is saved up in a quiet time lets a short run of fast hits through. */
+        uint64_t oldest_tsc = tsc - SPARE_CYCLES * SPARE_RUN;
+
+        counter->last_tsc =
+            (counter->last_tsc > oldest_tsc ? counter->last_tsc : oldest_tsc) + SPARE_CYCLES * hits;
+        if (counter->last_tsc < tsc)
+            counter->skipped = 0;
+        else
+            counter->last_tsc = tsc;
+    }
+    counter->countdown = counter->skipped;
+    return weight;
 }
 
 bool vt_sample(struct vt_area *area, uint32_t word)
@@ -99,29 +140,30 @@ bool vt_sample(struct vt_area *area, uint32_t word)
     const struct vt_probe *probe = &shared->probes[index];
     const struct vt_plan *plan =
         probe->plan == VT_PLAN_SNAPSHOT ? NULL : &shared->plans[probe->plan];
-    struct vt_counter *counter = &area->counters[index];
     uint32_t size = vt_sample_size(plan);
-    struct vt_log_sample *sample = vt_log_begin(area, VT_LOG_SAMPLE, sizeof(*sample) + size);
+    struct vt_log_sample *sample = NULL;
 
+    if (!probe->watches || vt_watches_check(area, 0))
+        sample = vt_log_begin(area, VT_LOG_SAMPLE, sizeof(*sample) + size);
     if (!sample)
         return false;
 
     uint32_t *bytes = (void *)(sample + 1);
 
-    *sample = (struct vt_log_sample){word, counter->period + 1};
+    *sample = (struct vt_log_sample){word, .tsc = plan ? __builtin_ia32_rdtsc() : 0};
     if (plan) {
-        sample->tsc = __builtin_ia32_rdtsc();
         for (uint32_t i = 0; i < size / 4; i++)
             bytes[i] = 0;
-        sample->unreadable = vt_capture(plan, (struct vt_capture_hooks){read_register, read_memory},
-                                        area, probe->bias, (uint8_t *)bytes);
+        sample->unreadable =
+            vt_capture(plan, (struct vt_capture_hooks){read_register, vt_read_memory}, area,
+                       probe->bias, (uint8_t *)bytes);
     } else {
         take_snapshot(area, (void *)bytes);
     }
-    counter->hits += sample->weight;
-    counter->period =
-        hits_to_skip(area, probe->period ? probe->period : adaptive_period(counter->hits));
-    counter->countdown = counter->period;
+    sample->weight = count_hit(area, probe, &area->counters[index], sample->tsc);
+    sample->nested = probe->watches ? vt_watches_active(area) : 0;
     vt_log_commit(area, bytes + size / 4);
-    return true;
+    if (probe->watches)
+        vt_watches_begin(area, probe->watches);
+    return !probe->waits || vt_ask(area, true);
 }

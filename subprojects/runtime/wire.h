@@ -21,8 +21,9 @@
 #define VT_REASON_SYSRET 5  /* that system call has returned */
 #define VT_REASON_SIGRET 6  /* it was rt_sigreturn, to area.return_to */
 #define VT_REASON_NATIVE 7  /* at area.target, an instruction that cannot run in the cache */
-#define VT_REASON_BITS 3
-#define VT_REASON_MASK 7
+#define VT_REASON_RETURN 8  /* a return to area.target, which may end a watched call */
+#define VT_REASON_BITS 4
+#define VT_REASON_MASK 15
 
 /* Offsets in struct vt_area, for machine code. Registers are in DWARF order. */
 #define VT_AREA_LOG 0
@@ -36,7 +37,7 @@
 #define VT_AREA_RESUME_R11 168
 #define VT_AREA_REASON 176
 #define VT_AREA_STACK_TOP (512 << 10)
-#define VT_AREA_SPAN (5 << 20)
+#define VT_AREA_SPAN (6 << 20)
 
 /* Where rt_sigreturn finds RIP, from the stack pointer. */
 #define VT_SIGFRAME_RIP 168
@@ -106,6 +107,9 @@ struct vt_probe {
     uint64_t bias;
     uint32_t period; /* the mean number of hits for each sample, or 0 to adapt */
     uint32_t plan;   /* or VT_PLAN_SNAPSHOT */
+    uint8_t watches; /* a bit for each enum vt_watch_kind that it begins */
+    bool waits;      /* until vtrace has seen the sample */
+    bool spares;     /* while hits are rare, it takes those between samples too, with weight 0 */
 };
 
 #define VT_PLAN_SNAPSHOT UINT32_MAX
@@ -134,6 +138,7 @@ struct vt_shared {
     uint8_t runtime[16384];
     uint32_t lookup[VT_LOOKUP_SLOTS]; /* by a target's low 16 bits, the first entry to try */
     uint32_t lookup_resume;           /* offset in @code of the indirect jump to area.target */
+    uint32_t watched_return;          /* and that of the stub for VT_REASON_RETURN */
     uint32_t watched_count;           /* past VT_MAX_WATCHED, all memory is watched */
     uint8_t syscall_actions[VT_SYSCALLS];
     struct vt_range watched[VT_MAX_WATCHED];
@@ -152,6 +157,7 @@ enum vt_log_tag {
     VT_LOG_TIME,
     VT_LOG_SYSCALL,
     VT_LOG_SAMPLE,
+    VT_LOG_RETURN,
 };
 
 /* The thread waited for vtrace from @start_tsc, if that is before @end_tsc. */
@@ -172,14 +178,38 @@ struct __attribute__((packed)) vt_log_syscall {
 struct __attribute__((packed)) vt_log_sample {
     uint32_t word;
     uint32_t weight;
-    uint32_t unreadable;
-    uint64_t tsc; /* 0 for a snapshot */
+    uint16_t unreadable;
+    uint16_t nested; /* a bit for each watch that was already active */
+    uint64_t tsc;    /* 0 for a snapshot */
+};
+
+enum vt_watch_kind {
+    VT_WATCH_DURING,
+    VT_WATCH_TRIGGER,
+    VT_WATCHES
+};
+
+/* A watched call has ended: by returning to @address, or if that is 0, some time ago. */
+struct __attribute__((packed)) vt_log_return {
+    uint32_t kind;
+    uint64_t address;
+    uint64_t tsc;
+};
+
+/* The outermost call of a function that is in progress. */
+struct vt_watch {
+    uint64_t slot; /* of its return address, or 0 */
+    uint64_t value;
+    uint64_t start_tsc;
 };
 
 struct vt_counter {
     uint32_t countdown;
-    uint32_t period; /* what it started from */
+    uint32_t skipped; /* what that started from */
+    uint32_t due_in;  /* hits to pass over before the next uniform sample */
+    uint32_t period;  /* what that started from */
     uint64_t hits;
+    uint64_t last_tsc;
 };
 
 struct vt_area {
@@ -196,6 +226,12 @@ struct vt_area {
     uint64_t returns_base; /* the address of @returns, over 8: its low 16 bits are zero */
     uint64_t random;
     int64_t pid;
+    uint32_t vain_spins;
+    /* Timer signals that vtrace has blocked, for the runtime to unblock at that time or the next
+     * system call. */
+    uint64_t put_off_signals;
+    uint64_t put_off_until_tsc;
+    struct vt_watch watches[VT_WATCHES];
     struct vt_log_syscall syscall;
     /* While a restarted call runs with less of its timeout: the register, or 0, and its own value.
      */
@@ -208,6 +244,7 @@ struct vt_area {
     /* The thread rings @bell to ask, and waits until @answered catches up with @asked. */
     uint32_t bell __attribute__((aligned(64)));
     uint32_t asked;
+    uint32_t urgent; /* the log holds something that should not wait for its segment to fill */
     uint32_t thread_sleeps;
     uint32_t vtrace_sleeps __attribute__((aligned(64)));
     uint32_t progress; /* counts answers and drains */
@@ -230,6 +267,15 @@ _Static_assert(offsetof(struct vt_area, registers) == VT_AREA_REGISTER(0), "offs
 _Static_assert(offsetof(struct vt_area, flags) == VT_AREA_FLAGS, "offsets");
 _Static_assert(sizeof(struct vt_area) < VT_AREA_SPAN, "offsets");
 _Static_assert(offsetof(struct vt_area, reason) == VT_AREA_REASON, "offsets");
+
+/*
+ * On a busy machine the other side is not running, and spinning only keeps it waiting. So after a
+ * few spins in vain each side just tries again now and then.
+ */
+static inline bool vt_should_spin(uint32_t vain_spins)
+{
+    return vain_spins < 3 || vain_spins % 32 == 0;
+}
 
 static inline uint32_t vt_sample_size(const struct vt_plan *plan)
 {

@@ -132,7 +132,9 @@ static void on_exit_stop(struct vt_thread *thread)
                                     .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0};
     const struct vt_burst_hooks *bursts = &thread->tracer->bursts;
 
-    if (record.signal && record.signal == thread->last_signal.signal)
+    bool killed = record.signal && record.signal == thread->last_signal.signal;
+
+    if (killed)
         record.fault_address = thread->last_signal.fault_address;
     vt_thread_settle(thread);
     if (bursts->resting)
@@ -145,7 +147,7 @@ static void on_exit_stop(struct vt_thread *thread)
     /* While it is stopped, /proc still tells of it; and a core dump is already written. */
     vt_tracer_forget(thread);
     vt_ptrace(PTRACE_DETACH, tid, 0);
-    if (record.fault_address && vt_signal_is_crash((int)record.signal))
+    if (killed && vt_signal_is_crash((int)record.signal))
         vt_session_save(session, vt_now_ns(), "the target crashed");
 }
 

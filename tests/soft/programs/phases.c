@@ -6,7 +6,7 @@
 #include <setjmp.h>
 #include <unistd.h>
 
-#define APART __attribute__((noinline, noclone))
+#define APART __attribute__((noinline, used))
 
 static jmp_buf escape;
 static volatile int sink;

@@ -105,11 +105,9 @@ static size_t encode(struct vt_walk *walk, const uint32_t *ids, size_t count)
 
         if (word->kind == VT_WORD_TAKEN)
             vt_pt_branches(&at.pt, at.word->remaining.branches - word->source_branches, 1);
-        else if (G_UNLIKELY(word->replaced_ns > walk->start_ns))
-            break;
-        else if (G_LIKELY(!is_excluded(word)))
+        else if (G_LIKELY(word->replaced_ns <= walk->start_ns && !is_excluded(word)))
             end_path(walk, &at, word->address, vt_pt_user_ip);
-        else if (!is_excluded(at.word))
+        else if (word->replaced_ns > walk->start_ns || !is_excluded(at.word))
             break;
         at.path_end += word->lengthens;
         at.word = word;

@@ -1,7 +1,9 @@
 #include "cli/report/summary.h"
 
+#include "cli/reading/route.h"
 #include "cli/report/paths.h"
 #include "cli/report/view.h"
+#include "decoder/views/place.h"
 #include "lib/base/units.h"
 
 #define SHOWN_FUNCTIONS 10
@@ -81,6 +83,29 @@ static void note_waiting(const struct vt_reading *reading, struct vt_table *tabl
             100 * share, vt_merged_name(worst));
 }
 
+/* " in parse (parse.c:41)", or what is known of that. */
+static char *fault_place(const struct vt_model *model, const struct vt_thread *thread)
+{
+    const struct vt_space *space =
+        vt_model_space(model, vt_thread_space(thread, thread->exit.time_ns));
+    uint64_t address = thread->exit.fault_address;
+    struct vt_mapping mapping;
+
+    if (!vt_space_find(space, address, thread->exit.time_ns, &mapping) || !mapping.file->image)
+        return address ? g_strdup_printf(" at 0x%" G_GINT64_MODIFIER "x", address) : g_strdup("");
+
+    struct vt_image *image = mapping.file->image;
+    uint64_t offset = address - mapping.bias;
+    const struct vt_function *function = vt_image_function_at(image, offset).function;
+    const char *name = function ? vt_image_function_name(image, function) : mapping.file->name;
+    struct vt_line line;
+
+    if (vt_file_line(mapping.file, offset, &line))
+        return g_strdup_printf(" in %s (%s:%u)", name, vt_file_name(line.file), line.line);
+    return g_strdup_printf(" in %s (0x%" G_GINT64_MODIFIER "x)", name,
+                           vt_file_link_address(mapping.file, offset));
+}
+
 static void note_crash(const struct vt_model *model, struct vt_table *table)
 {
     const struct vt_thread *killed = NULL;
@@ -92,12 +117,16 @@ static void note_crash(const struct vt_model *model, struct vt_table *table)
             (!killed || (thread->exit.fault_address && !killed->exit.fault_address)))
             killed = thread;
     }
-    if (killed)
-        vt_table_note(table,
-                      "thread %u (%s) was killed by signal %u (%s): `vtrace script calls --thread "
-                      "%u | tail -40` shows its last calls",
-                      killed->tid, killed->name, killed->exit.signal,
-                      g_strsignal((int)killed->exit.signal), killed->tid);
+    if (!killed)
+        return;
+
+    g_autofree char *place = fault_place(model, killed);
+
+    vt_table_note(table,
+                  "thread %u (%s) was killed by signal %u (%s)%s: `vtrace script calls --thread "
+                  "%u | tail -40` shows its last calls",
+                  killed->tid, killed->name, killed->exit.signal,
+                  g_strsignal((int)killed->exit.signal), place, killed->tid);
 }
 
 void vt_summary_note(const struct vt_reading *reading, struct vt_path_values *values,

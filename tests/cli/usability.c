@@ -46,10 +46,12 @@ Test(usability, mistakes_name_their_cause)
 
 Test(usability, the_summary_tells_of_a_crash)
 {
-    cr_assert_eq(vt_run("ulimit -c 0; vtrace record --source soft -- sh -c 'kill -SEGV $$'").status,
-                 139);
-    vt_assert_contains(vt_run_ok("vtrace report").out, "was killed by signal 11");
-    vt_assert_contains(vt_run_ok("vtrace script calls | tail -40").out, "syscall kill");
+    vt_run_ok("printf 'int peek(int *at) {\\nreturn *at;\\n}\\nint main(void) { return peek(0); }' "
+              "> crash.c && gcc -g crash.c -o crash");
+    cr_assert_eq(vt_run("ulimit -c 0; vtrace record --source soft -- ./crash").status, 139);
+    vt_assert_contains(vt_run_ok("vtrace report").out,
+                       "signal 11 (Segmentation fault) in peek (crash.c:2)");
+    vt_assert_contains(vt_run_ok("vtrace script calls | tail -40").out, "peek(");
 }
 
 Test(usability, the_summary_shows_values_that_have_no_trace)

@@ -21,12 +21,10 @@ static void record_flushes(void)
 
 Test(investigations, why_names_the_prefix_of_the_slow_one_percent)
 {
-    vt_run_ok(SERVER
-              " prefix 1000000000 & server=$!; trap 'kill $server' EXIT; "
-              "until grep -q libc /proc/$server/maps && [[ $(readlink /proc/$server/exe) == "
-              "*/server ]]; do sleep 0.01; done; "
-              "vtrace record --source soft -p $server --full --duration 200ms --value-period 1 -V "
-              "handle:key/str && kill -0 $server");
+    vt_run_ok(SERVER " prefix 1000000000 & server=$!; trap 'kill $server' EXIT; "
+                     "until grep -q libc /proc/$server/maps && [[ $(readlink /proc/$server/exe) == "
+                     "*/server ]]; do sleep 0.01; done; vtrace record --source soft -p $server "
+                     "--full --duration 1s -V handle:key/str && kill -0 $server");
 
     const char *why = vt_run_ok("vtrace report why --function handle --slowest 1%%").out;
     json_object *slowest = vt_item(vt_report("calls --function handle --top 1"), "rows", 0);
@@ -75,23 +73,32 @@ Test(investigations, the_summary_says_when_waiting_dominates)
     cr_assert_geq(vt_int(wait, "total_ns"), 500000000);
 }
 
+Test(investigations, during_records_just_the_phase)
+{
+    vt_record_soft("-o whole.data -- " BATCH);
+    vt_record_soft("--strict --during phase -- " BATCH " 100 100000");
+
+    json_object *phase = vt_row(vt_report("functions -i whole.data"), "function", "phase");
+
+    cr_assert_eq(vt_sum(vt_report("functions"), "self"), vt_int(phase, "total"));
+}
+
 Test(investigations, the_gate_passes_an_unchanged_program_twenty_times)
 {
-    vt_record_soft("--strict -o old.data -- " BATCH);
-    vt_run_ok("vtrace report functions -i old.data --under phase --json > old.json");
+    vt_record_soft("--strict --during phase -o old.data -- " BATCH);
+    vt_run_ok("vtrace report functions -i old.data --json > old.json");
     for (int i = 0; i < 20; i++) {
-        vt_record_soft("--strict -- " BATCH);
-        vt_run_ok("vtrace diff %s vtrace.data --under phase --fail-above 2",
-                  i % 2 ? "old.data" : "old.json");
+        vt_record_soft("--strict --during phase -- " BATCH);
+        vt_run_ok("vtrace diff %s vtrace.data --fail-above 2", i % 2 ? "old.data" : "old.json");
     }
 }
 
 Test(investigations, the_gate_names_a_planted_regression)
 {
-    vt_record_soft("--strict -o old.data -- " BATCH);
-    vt_record_soft("--strict -o new.data -- " BATCH "-slower");
+    vt_record_soft("--strict --during phase -o old.data -- " BATCH);
+    vt_record_soft("--strict --during phase -o new.data -- " BATCH "-slower");
 
-    struct vt_run run = vt_run("vtrace diff old.data new.data --under phase --fail-above 2 --json");
+    struct vt_run run = vt_run("vtrace diff old.data new.data --fail-above 2 --json");
     json_object *report = json_tokener_parse(run.out);
     json_object *worst = vt_item(report, "rows", 0);
 
@@ -102,16 +109,12 @@ Test(investigations, the_gate_names_a_planted_regression)
     vt_assert_contains(run.err, "regression: scan grew");
     vt_assert_contains(run.err, g_strdup_printf("on the path batch.c:%ld",
                                                 vt_line_of(VT_CLI_SOURCE("batch.c"), "planted")));
-    vt_run_ok("vtrace diff old.data new.data --under phase --fail-above 10 && vtrace diff new.data "
-              "old.data "
-              "--fail-above 2");
-    vt_run_ok("vtrace report functions -i old.data --under phase --json | sed "
+    vt_run_ok("vtrace diff old.data new.data --fail-above 10 && vtrace diff new.data "
+              "old.data --fail-above 2");
+    vt_run_ok("vtrace report functions -i old.data --json | sed "
               "'1s/^/\\xef\\xbb\\xbf/; s/$/\\r/' "
               "> old.json");
-    cr_assert_eq(
-        vt_run("vtrace diff old.json new.data --function phase --under phase --fail-above 2")
-            .status,
-        3);
+    cr_assert_eq(vt_run("vtrace diff old.json new.data --function phase --fail-above 2").status, 3);
 }
 
 Test(investigations, the_gate_never_passes_what_it_cannot_compare)
@@ -130,7 +133,7 @@ Test(investigations, the_gate_never_passes_what_it_cannot_compare)
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        struct vt_run run = vt_run("vtrace diff %s --under phase --fail-above 2", cases[i][0]);
+        struct vt_run run = vt_run("vtrace diff %s --fail-above 2", cases[i][0]);
 
         cr_assert_eq(run.status, 1, "%s", cases[i][0]);
         vt_assert_contains(run.err, cases[i][1]);

@@ -1,4 +1,7 @@
-/* A batch job with a phase to gate. With SLOWER, a rare path in its scan() costs the phase 5%. */
+/*
+ * batch [WIDTH [ROUNDS]]: a job that computes for some rounds before a phase to gate. With SLOWER,
+ * a rare path in scan() makes the phase cost 6% more.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,11 +29,17 @@ KEEP static void phase(unsigned width)
         sink += getppid();
 }
 
+KEEP static void compute(void)
+{
+    for (unsigned i = 0; i < 1000; i++)
+        sink = sink * 31 + i;
+}
+
 int main(int argc, char **argv)
 {
     /* The work around the phase is different in every run. */
-    for (int i = getpid() % 5000; i > 0; i--)
-        sink++;
+    for (long i = argc > 2 ? atol(argv[2]) : getpid() % 50; i > 0; i--)
+        compute();
     phase(argc > 1 ? atoi(argv[1]) : 100);
     puts("done");
     return 0;

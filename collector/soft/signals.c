@@ -5,6 +5,7 @@
 /* A thread gets to run for this many times as long as its last timer signal took to deliver. */
 #define RESPITE 4
 #define MAX_RESPITE_TICKS 30000000
+#define ALIGNMENT_CHECK_FLAG (1ULL << 18)
 
 static void change_mask(pid_t tid, uint64_t block, uint64_t unblock)
 {
@@ -55,6 +56,17 @@ static bool put_off(struct vt_thread *thread, int signal)
     thread->timer.entered_tsc = thread->timer.delivered_tsc = 0;
     change_mask(thread->tid, 1ULL << (signal - 1), 0);
     vt_thread_enter(thread, signal);
+    return true;
+}
+
+bool vt_signal_absorb(struct vt_thread *thread, int signal)
+{
+    siginfo_t info = {0};
+
+    if (signal != SIGBUS || !thread->was_inside || !(thread->regs.eflags & ALIGNMENT_CHECK_FLAG) ||
+        ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &info) < 0 || info.si_code != BUS_ADRALN)
+        return false;
+    thread->regs.eflags &= ~ALIGNMENT_CHECK_FLAG;
     return true;
 }
 

@@ -241,7 +241,7 @@ static void on_stop(struct vt_thread *thread, struct vt_stop *stop)
         vt_excursion_end(thread, stop);
     if (exits)
         on_exit_stop(thread);
-    else if (stop->kind == VT_STOP_SIGNAL)
+    else if (stop->kind == VT_STOP_SIGNAL && !vt_signal_absorb(thread, stop->signal))
         vt_signal_deliver(thread, stop->signal, stopped_at);
     else if (thread->home)
         go_on(thread);

@@ -42,11 +42,14 @@ void vt_cells_free(struct vt_engine *engine)
 {
     size_t capacity = engine->step_capacity;
 
+    if (!engine->cells)
+        return;
+
     vt_zeroed_free(engine->steps, capacity * sizeof(*engine->steps));
     vt_zeroed_free(engine->plans, capacity * sizeof(*engine->plans));
     vt_zeroed_free(engine->cells->own, capacity * sizeof(struct cell));
     vt_zeroed_free(engine->cells->shared, SHARED_SIZE);
-    g_free(engine->cells);
+    g_free(g_steal_pointer(&engine->cells));
 }
 
 void vt_cells_reserve(struct vt_engine *engine)

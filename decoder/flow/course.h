@@ -68,7 +68,8 @@ struct vt_track {
     uint32_t announced;            /* the thread that the marks so far name */
     bool named;                    /* the trace tells the thread */
     bool lost;                     /* nothing has run since the last gap */
-    bool fell;                     /* it ran into that gap, and has had no address since */
+    bool fell;                     /* it has just come to that gap, and */
+    bool was_on;                   /* was on until then */
     const struct vt_file *missing; /* whose code that gap lacks, if any */
 
     /* Addresses mean the same for as long as @view does. */

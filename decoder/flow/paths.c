@@ -12,11 +12,18 @@ struct vt_trail {
 
     const struct vt_block *block; /* which ends in this block */
     uint32_t instructions;
-    uint8_t past; /* after so many of its instructions */
-    uint8_t kind; /* enum vt_path_start */
+    uint8_t past;   /* after so many of its instructions */
+    uint8_t kind;   /* enum vt_path_start */
+    uint8_t listed; /* the trails that start with @child */
+
+    /* Most trails are walked once, so their first few successors need no table. */
+    struct vt_trail *child;
+    struct vt_trail *sibling;
+    struct vt_turn *first_turn;
     struct vt_path *returned;
 };
 
+#define MAX_LISTED 3
 #define TRAIL_KEY_WORDS (offsetof(struct vt_trail, block) / 8)
 
 void vt_paths_init(struct vt_paths *paths, struct vt_scout *scout)
@@ -127,14 +134,26 @@ static void add_lap(struct vt_paths *paths, struct vt_path *path)
 /* While blocks are added, a trail is a copy. It is interned only when its last range is done. */
 static const struct vt_trail *intern(struct vt_paths *paths, const struct vt_trail *open)
 {
-    bool made;
-    struct vt_trail *trail =
-        vt_intern(&paths->trails, &paths->arena, open, TRAIL_KEY_WORDS, sizeof(*open), &made);
+    struct vt_trail *before = (struct vt_trail *)open->before;
+    struct vt_trail *trail = before->child;
+    struct vt_trail *sibling = NULL;
+    bool made = true;
 
-    if (made) {
-        *trail = *open;
-        trail->returned = NULL;
+    for (; trail; trail = trail->sibling)
+        if (trail->end == open->end && trail->start == open->start && trail->file == open->file)
+            return trail;
+    if (before->listed < MAX_LISTED) {
+        sibling = before->child;
+        before->child = trail = vt_arena_alloc(&paths->arena, sizeof(*trail));
+        before->listed++;
+    } else {
+        trail =
+            vt_intern(&paths->trails, &paths->arena, open, TRAIL_KEY_WORDS, sizeof(*open), &made);
     }
+    if (made)
+        *trail = (struct vt_trail){before,     open->start, open->end,
+                                   open->file, open->block, open->instructions,
+                                   open->past, open->kind,  .sibling = sibling};
     return trail;
 }
 
@@ -233,6 +252,9 @@ const struct vt_trail *vt_paths_extend(struct vt_paths *paths, const struct vt_t
 struct vt_turn *vt_paths_learn(struct vt_paths *paths, const struct vt_trail *trail,
                                const struct vt_leg *leg)
 {
+    if (trail->first_turn && trail->first_turn->leg == leg)
+        return vt_table_put(&paths->turns, trail, leg, trail->first_turn);
+
     struct vt_trail open = *trail;
     GArray *laps = g_array_set_size(paths->laps, 0);
 
@@ -242,11 +264,15 @@ struct vt_turn *vt_paths_learn(struct vt_paths *paths, const struct vt_trail *tr
     struct vt_turn *turn =
         vt_arena_alloc(&paths->arena, sizeof(*turn) + laps->len * sizeof(*turn->laps));
 
-    *turn =
-        (struct vt_turn){intern(paths, &open), .older = paths->newest_turn, .lap_count = laps->len};
+    *turn = (struct vt_turn){intern(paths, &open), .leg = leg, .older = paths->newest_turn,
+                             .lap_count = laps->len};
     for (guint i = 0; i < laps->len; i++)
         turn->laps[i] = g_array_index(laps, struct vt_lap, i);
-    return paths->newest_turn = vt_table_put(&paths->turns, trail, leg, turn);
+    if (trail->first_turn)
+        vt_table_put(&paths->turns, trail, leg, turn);
+    else
+        ((struct vt_trail *)trail)->first_turn = turn;
+    return paths->newest_turn = turn;
 }
 
 struct vt_leg *vt_paths_leg(struct vt_paths *paths, const struct vt_block *const *blocks,
@@ -301,6 +327,9 @@ void vt_paths_settle(struct vt_paths *paths)
         if (path->count)
             paths->paths->pdata[kept++] = path;
     }
+    vt_table_clear(&paths->trails);
+    vt_table_clear(&paths->legs);
+    vt_table_clear(&paths->turns);
     g_ptr_array_set_size(paths->paths, kept);
     g_ptr_array_sort(paths->paths, compare_paths);
 }

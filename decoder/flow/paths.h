@@ -19,8 +19,9 @@ struct vt_lap {
 struct vt_turn {
     const struct vt_trail *next;
     uint64_t hits[2]; /* as the frame goes on, and as it returns */
-    struct vt_turn *older;
     uint32_t lap_count;
+    const struct vt_leg *leg;
+    struct vt_turn *older;
     struct vt_lap laps[];
 };
 

@@ -164,6 +164,11 @@ void vt_results_settle(struct vt_engine *engine)
         vt_plans_settle(engine);
         vt_paths_settle(&engine->paths);
     }
+    /* What is left is for reading, and the memory goes to whoever does that. */
+    vt_cells_free(engine);
+    vt_arena_clear(&engine->arena);
+    vt_table_clear(&engine->tree.children);
+    vt_table_clear(&engine->atlas->steps);
     if (engine->keeps_loops)
         vt_loops_settle(&engine->paths, flow->edges);
 }

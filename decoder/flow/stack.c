@@ -234,6 +234,7 @@ static void improvise_return(struct vt_runner *runner, const struct vt_move *mov
 
 static void take(struct vt_runner *runner, const struct vt_move *move, const struct vt_block *to)
 {
+    const struct vt_context *bottom = &runner->stack.top->bottom->context;
     struct vt_change change;
 
     if (vt_tree_apply(tree_of(runner), runner->stack.top, move, &change)) {
@@ -244,11 +245,11 @@ static void take(struct vt_runner *runner, const struct vt_move *move, const str
         push(runner, to, VT_LINK_CALL, 0);
     } else if (move->kind == VT_MOVE_JUMP) {
         land(runner, to);
+    } else if (move->kind == VT_MOVE_FAR && bottom->parent->routine == to->routine &&
+               (bottom->link == VT_LINK_SIGNAL || !is_entry(to))) {
+        pop_chain(runner);
     } else if (move->kind == VT_MOVE_FAR && is_entry(to)) {
         push(runner, to, VT_LINK_CALL, move->site);
-    } else if (move->kind == VT_MOVE_FAR &&
-               runner->stack.top->bottom->context.parent->routine == to->routine) {
-        pop_chain(runner);
     } else {
         improvise_return(runner, move, to);
     }

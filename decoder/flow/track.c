@@ -243,7 +243,8 @@ static char *describe_missing(struct vt_track *track, uint64_t address)
 /* Stands at @block, which is what lies at @address. */
 static bool arrive(struct vt_track *track, const struct vt_block *block, uint64_t address)
 {
-    track->fell = track->block && !block;
+    track->fell = !block && !track->lost;
+    track->was_on = track->block;
     track->block = block;
     track->address = address;
     if (block) {
@@ -273,7 +274,10 @@ bool vt_track_retract(struct vt_track *track, uint64_t address)
             continue;
         if (mark->kind != VT_MARK_MISSING || mark->value != address || !track->fell)
             break;
-        *mark = (struct vt_mark){mark->instruction, .kind = VT_MARK_STOP};
+        if (track->was_on)
+            *mark = (struct vt_mark){mark->instruction, .kind = VT_MARK_STOP};
+        else
+            g_array_remove_index(marks, i);
         track->lost = false;
         return true;
     }

@@ -127,7 +127,7 @@ Test(hardware, an_interrupt_within_a_block_changes_no_path)
 
 Test(hardware, a_piece_goes_on_from_where_the_last_one_ended)
 {
-    struct fixture fixture = start("jz 1f; 1: nop; jmp 2f; hlt; 2: nop; nop; ud2");
+    struct fixture fixture = start("jz 1f; 1: nop; jmp 2f; hlt; 2: nop; nop; ret");
 
     vt_put_sync(fixture.packets, 1, BASE);
     vt_put_bit(fixture.packets, true);

@@ -233,9 +233,12 @@ void vt_frames_lap(struct vt_runner *runner, const struct vt_lap *laps, uint32_t
         for (VT_EACH_PROFILE(engine, profile, path))
             if (mask >> profile->slot & 1)
                 profile->path(profile, &runner->strand, lap->path, lap->repeats);
+        if (engine->keeps_loops && lap->path->loop) {
+            struct vt_tour tour = vt_tour_of(lap);
+
+            vt_loops_count(&engine->paths, &vt_top_pace(runner)->counters, &tour, 1, runner->units);
+        }
     }
-    if (engine->keeps_loops)
-        vt_loops_count(&engine->paths, &vt_top_pace(runner)->counters, laps, count, runner->units);
     if (tracked)
         vt_frames_hide(runner);
 }

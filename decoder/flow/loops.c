@@ -20,7 +20,7 @@ static uint64_t rounded(uint64_t count)
     return count >> excess << excess;
 }
 
-static void record(struct vt_paths *paths, const struct vt_counter *counter)
+void vt_loops_record(struct vt_paths *paths, const struct vt_counter *counter)
 {
     uint64_t key = rounded(counter->back_edges);
     struct bucket *bucket = vt_table_get(&paths->trips, counter->loop, key);
@@ -36,11 +36,8 @@ static void record(struct vt_paths *paths, const struct vt_counter *counter)
     bucket->most = MAX(bucket->most, counter->back_edges);
 }
 
-static struct vt_counter *counter_of(struct vt_counters *counters, const struct vt_loop *loop)
+struct vt_counter *vt_counters_add(struct vt_counters *counters, const struct vt_loop *loop)
 {
-    for (uint32_t i = counters->count; i--;)
-        if (counters->items[i].loop == loop)
-            return &counters->items[i];
     if (counters->count == counters->capacity) {
         counters->capacity = 2 * counters->capacity + 2;
         counters->items = g_renew(struct vt_counter, counters->items, counters->capacity);
@@ -49,28 +46,10 @@ static struct vt_counter *counter_of(struct vt_counters *counters, const struct 
     return &counters->items[counters->count++];
 }
 
-void vt_loops_count(struct vt_paths *paths, struct vt_counters *counters, const struct vt_lap *laps,
-                    uint32_t count, uint64_t units)
-{
-    for (const struct vt_lap *lap = laps; lap < laps + count; lap++) {
-        if (!lap->path->loop)
-            continue;
-
-        struct vt_counter *counter = counter_of(counters, lap->path->loop);
-
-        if (lap->path->enters_loop && counter->back_edges) {
-            record(paths, counter);
-            counter->back_edges = 0;
-        }
-        counter->back_edges += lap->repeats;
-        counter->units = units;
-    }
-}
-
 void vt_loops_close(struct vt_paths *paths, struct vt_counters *counters)
 {
     while (counters->count)
-        record(paths, &counters->items[--counters->count]);
+        vt_loops_record(paths, &counters->items[--counters->count]);
 }
 
 static int compare_loops(const void *a, const void *b)
@@ -113,7 +92,7 @@ static void count_passes(struct vt_paths *paths, const struct vt_path *path)
             if (loop->routine != path->routine || loop->header >= range->end)
                 break;
             if (loop != path->loop && vt_path_reaches(path, loop->header))
-                record(paths, &(struct vt_counter){loop, 0, path->count << VT_UNIT_BITS});
+                vt_loops_record(paths, &(struct vt_counter){loop, 0, path->count << VT_UNIT_BITS});
         }
     }
 }

@@ -30,6 +30,7 @@ void vt_paths_init(struct vt_paths *paths, struct vt_scout *scout)
 {
     *paths = (struct vt_paths){
         .scout = scout,
+        .shortcuts = g_aligned_alloc0(1 << VT_SHORTCUT_BITS, sizeof(struct vt_shortcut), 64),
         .paths = g_ptr_array_new(),
         .loops = g_ptr_array_new(),
         .laps = g_array_new(FALSE, FALSE, sizeof(struct vt_lap)),
@@ -47,6 +48,7 @@ void vt_paths_clear(struct vt_paths *paths)
     g_ptr_array_unref(paths->paths);
     g_ptr_array_unref(paths->loops);
     g_array_unref(paths->laps);
+    g_aligned_free(paths->shortcuts);
     vt_table_clear(&paths->trails);
     vt_table_clear(&paths->legs);
     vt_table_clear(&paths->turns);
@@ -249,11 +251,31 @@ const struct vt_trail *vt_paths_extend(struct vt_paths *paths, const struct vt_t
     return intern(paths, &open);
 }
 
-struct vt_turn *vt_paths_learn(struct vt_paths *paths, const struct vt_trail *trail,
-                               const struct vt_leg *leg)
+/* Returns how many tours the @count @laps make, and stores them unless @tours is NULL. */
+static uint32_t make_tours(const struct vt_lap *laps, uint32_t count, struct vt_tour *tours)
 {
-    if (trail->first_turn && trail->first_turn->leg == leg)
-        return vt_table_put(&paths->turns, trail, leg, trail->first_turn);
+    const struct vt_loop *last = NULL;
+    uint32_t made = 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        struct vt_tour tour = vt_tour_of(&laps[i]);
+        bool goes_on = tour.loop == last && !tour.enters;
+
+        if (!tour.loop)
+            continue;
+        if (tours && goes_on)
+            tours[made - 1].back_edges += tour.back_edges;
+        else if (tours)
+            tours[made] = tour;
+        made += !goes_on;
+        last = tour.loop;
+    }
+    return made;
+}
+
+static struct vt_turn *learn(struct vt_paths *paths, const struct vt_trail *trail,
+                             const struct vt_leg *leg)
+{
 
     struct vt_trail open = *trail;
     GArray *laps = g_array_set_size(paths->laps, 0);
@@ -261,18 +283,30 @@ struct vt_turn *vt_paths_learn(struct vt_paths *paths, const struct vt_trail *tr
     for (size_t i = 0; i < leg->count; i++)
         add_block(paths, &open, leg->blocks[i], 0, leg->blocks[i]->instructions);
 
+    const struct vt_lap *list = (const struct vt_lap *)laps->data;
+    uint32_t tour_count = make_tours(list, laps->len, NULL);
     struct vt_turn *turn =
-        vt_arena_alloc(&paths->arena, sizeof(*turn) + laps->len * sizeof(*turn->laps));
+        vt_arena_alloc(&paths->arena, sizeof(*turn) + tour_count * sizeof(*turn->tours));
 
-    *turn = (struct vt_turn){intern(paths, &open), .leg = leg, .older = paths->newest_turn,
-                             .lap_count = laps->len};
-    for (guint i = 0; i < laps->len; i++)
-        turn->laps[i] = g_array_index(laps, struct vt_lap, i);
+    *turn = (struct vt_turn){
+        paths->newest_turn,     leg,
+        intern(paths, &open),   vt_arena_copy(&paths->arena, list, laps->len * sizeof(*list)),
+        .lap_count = laps->len, .tour_count = tour_count};
+    make_tours(list, laps->len, turn->tours);
     if (trail->first_turn)
         vt_table_put(&paths->turns, trail, leg, turn);
     else
         ((struct vt_trail *)trail)->first_turn = turn;
     return paths->newest_turn = turn;
+}
+
+struct vt_turn *vt_paths_turn(struct vt_paths *paths, const struct vt_trail *trail,
+                              const struct vt_leg *leg)
+{
+    if (trail->first_turn && trail->first_turn->leg == leg)
+        return trail->first_turn;
+    return (trail->first_turn ? vt_table_get(&paths->turns, trail, leg) : NULL)
+               ?: learn(paths, trail, leg);
 }
 
 struct vt_leg *vt_paths_leg(struct vt_paths *paths, const struct vt_block *const *blocks,

@@ -16,13 +16,27 @@ struct vt_lap {
     uint64_t repeats;
 };
 
+/* Back edges of one loop in a row, by any paths. */
+struct vt_tour {
+    const struct vt_loop *loop;
+    uint32_t back_edges;
+    bool enters; /* the first of them is the first since the loop was entered */
+};
+
+static inline struct vt_tour vt_tour_of(const struct vt_lap *lap)
+{
+    return (struct vt_tour){lap->path->loop, lap->repeats, lap->path->enters_loop};
+}
+
 struct vt_turn {
+    struct vt_turn *older;
+    const struct vt_leg *leg;
     const struct vt_trail *next;
+    const struct vt_lap *laps;
     uint64_t hits[2]; /* as the frame goes on, and as it returns */
     uint32_t lap_count;
-    const struct vt_leg *leg;
-    struct vt_turn *older;
-    struct vt_lap laps[];
+    uint32_t tour_count;
+    struct vt_tour tours[];
 };
 
 /* Blocks that one frame runs in a row, its calls aside. */
@@ -32,6 +46,16 @@ struct vt_leg {
     size_t count;
 };
 
+/* A recent turn. With its trail beside it, the next look-up does not wait for the turn to load. */
+struct vt_shortcut {
+    const struct vt_trail *trail;
+    const struct vt_leg *leg;
+    const struct vt_trail *next;
+    struct vt_turn *turn;
+};
+
+#define VT_SHORTCUT_BITS 15
+
 struct vt_paths {
     struct vt_scout *scout;
     struct vt_arena arena;
@@ -40,6 +64,7 @@ struct vt_paths {
     struct vt_table turns;
     struct vt_table loops_by_header;
     struct vt_table trips; /* a count for each loop and number of back edges */
+    struct vt_shortcut *shortcuts;
     struct vt_turn *newest_turn;
     const struct vt_trail *fresh; /* of a frame that has run nothing yet */
     const struct vt_trail *empty[VT_PATH_FROM_MIDDLE + 1];
@@ -58,13 +83,22 @@ struct vt_leg *vt_paths_leg(struct vt_paths *paths, const struct vt_block *const
 const struct vt_trail *vt_paths_extend(struct vt_paths *paths, const struct vt_trail *trail,
                                        const struct vt_block *block, unsigned first, unsigned past);
 
-struct vt_turn *vt_paths_learn(struct vt_paths *paths, const struct vt_trail *trail,
-                               const struct vt_leg *leg);
+struct vt_turn *vt_paths_turn(struct vt_paths *paths, const struct vt_trail *trail,
+                              const struct vt_leg *leg);
 
-static inline struct vt_turn *vt_paths_follow(struct vt_paths *paths, const struct vt_trail *trail,
-                                              const struct vt_leg *leg)
+/* The same, for the hot loop. The result is good until the next call. */
+static inline const struct vt_shortcut *
+vt_paths_follow(struct vt_paths *paths, const struct vt_trail *trail, const struct vt_leg *leg)
 {
-    return vt_table_get(&paths->turns, trail, leg) ?: vt_paths_learn(paths, trail, leg);
+    uint64_t hash = (uintptr_t)trail * 0x9e3779b97f4a7c15 + (uintptr_t)leg * 0xd6e8feb86659fd93;
+    struct vt_shortcut *shortcut = &paths->shortcuts[hash >> (64 - VT_SHORTCUT_BITS)];
+
+    if (G_UNLIKELY(shortcut->trail != trail || shortcut->leg != leg)) {
+        struct vt_turn *turn = vt_paths_turn(paths, trail, leg);
+
+        *shortcut = (struct vt_shortcut){trail, leg, turn->next, turn};
+    }
+    return shortcut;
 }
 
 /* The path that @trail is if it ends here, or NULL if it is empty. */

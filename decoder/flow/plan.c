@@ -95,7 +95,7 @@ static void gather(struct planner *planner, unsigned first, unsigned last, bool 
 
         if (inner && leg)
             planner->inner[planner->inner_count++] =
-                vt_paths_follow(&engine->paths, engine->paths.fresh, leg);
+                vt_paths_turn(&engine->paths, engine->paths.fresh, leg);
         else if (!inner && (leg || move))
             add_item(planner, leg, move);
         count = 0;
@@ -179,13 +179,11 @@ void vt_plan_take_tracked(struct vt_runner *runner, struct vt_node *top, struct 
         struct vt_pace *pace = vt_top_pace(runner);
 
         if (item->leg) {
-            if (item->trail != pace->trail) {
-                item->trail = pace->trail;
-                item->turn = vt_paths_follow(&engine->paths, pace->trail, item->leg);
-            }
-            pace->trail = item->turn->next;
-            if (item->turn->lap_count)
-                vt_frames_lap(runner, item->turn->laps, item->turn->lap_count);
+            const struct vt_turn *turn =
+                vt_paths_follow(&engine->paths, pace->trail, item->leg)->turn;
+            pace->trail = turn->next;
+            if (turn->lap_count)
+                vt_frames_lap(runner, turn->laps, turn->lap_count);
         }
         if (!move || !vt_tree_apply(&engine->tree, runner->stack.top, move, &change))
             break;
@@ -208,7 +206,8 @@ void vt_plans_settle(struct vt_engine *engine)
 
             turn->hits[1] += plan->units;
             if (engine->keeps_loops) {
-                vt_loops_count(&engine->paths, &counters, turn->laps, turn->lap_count, plan->units);
+                vt_loops_count(&engine->paths, &counters, turn->tours, turn->tour_count,
+                               plan->units);
                 vt_loops_close(&engine->paths, &counters);
             }
         }

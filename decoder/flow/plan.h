@@ -10,8 +10,7 @@
 
 /* The top frame runs @leg, if the flow keeps paths, and then the stack may make a move. */
 struct vt_item {
-    const struct vt_trail *trail; /* where it was taken last, and with what result */
-    struct vt_turn *turn;
+
     const struct vt_leg *leg;
     uint16_t position;
     int8_t climb; /* levels: 1 for a call and -1 for a return */
@@ -39,8 +38,10 @@ void vt_plan_take_tracked(struct vt_runner *runner, struct vt_node *top, struct 
                           uint64_t instructions);
 
 /* Takes a step that is regular from @top, after @instructions of the thread's. */
-static inline void vt_plan_take(struct vt_runner *runner, struct vt_node *top, struct vt_plan *plan,
-                                uint64_t instructions)
+static inline __attribute__((always_inline)) void vt_plan_take(struct vt_runner *runner,
+                                                               struct vt_node *top,
+                                                               struct vt_plan *plan,
+                                                               uint64_t instructions)
 {
     struct vt_paths *paths = &runner->engine->paths;
     struct vt_pace *pace = &runner->stack.paces[top->sites - 1];
@@ -57,15 +58,13 @@ static inline void vt_plan_take(struct vt_runner *runner, struct vt_node *top, s
     }
     for (unsigned count = plan->count; count--; item++) {
         if (item->leg) {
-            if (item->trail != pace->trail) {
-                item->trail = pace->trail;
-                item->turn = vt_paths_follow(paths, pace->trail, item->leg);
-            }
-            item->turn->hits[item->ends] += units;
-            pace->trail = item->turn->next;
-            if (loops && item->turn->lap_count)
-                vt_loops_count(paths, &pace->counters, item->turn->laps, item->turn->lap_count,
-                               units);
+            const struct vt_shortcut *shortcut = vt_paths_follow(paths, pace->trail, item->leg);
+            struct vt_turn *turn = shortcut->turn;
+
+            pace->trail = shortcut->next;
+            turn->hits[item->ends] += units;
+            if (loops)
+                vt_loops_count(paths, &pace->counters, turn->tours, turn->tour_count, units);
             if (pace->counters.count && item->ends)
                 vt_loops_close(paths, &pace->counters);
         }

@@ -257,3 +257,47 @@ Test(hardware, code_may_change_its_width)
     finish_thread(&fixture);
     assert_listed("00 01 02 03 04 ");
 }
+
+/* Any packets at all, over code with every kind of branch, give gaps and never a crash or a hang.
+ */
+Test(hardware, random_packets_do_no_harm)
+{
+    static const enum pt_packet_type addressed[] = {ppt_tip, ppt_tip,     ppt_tip,
+                                                    ppt_fup, ppt_tip_pge, ppt_tip_pgd};
+    struct fixture fixture =
+        start("1: nop; jz 2f; call 3f; 2: jnz 1b; jmp rax; 3: call rax; jc 3b; syscall; "
+              "ptwrite eax; jo 1b; ret; int3; iretq; call 1b; ret");
+    GRand *random = g_rand_new_with_seed(1);
+
+    for (uint64_t i = 0; i < 60000; i++) {
+        unsigned choice = g_rand_int_range(random, 0, 100);
+        uint64_t address = BASE + g_rand_int_range(random, 0, 42);
+
+        if (i % 3000 == 2999)
+            end_piece(&fixture, i / 3000 % 2 + 1);
+        if (i % 3000 == 2999 || choice < 2)
+            vt_put_sync(fixture.packets, i * 500, choice % 2 ? address : 0);
+        else if (choice < 3)
+            vt_put(fixture.packets, (struct pt_packet){ppt_ovf});
+        else if (choice < 4)
+            vt_put(fixture.packets, (struct pt_packet){ppt_ptw, .payload.ptw = {i}});
+        else if (choice < 35)
+            vt_put_ip(fixture.packets, addressed[choice % G_N_ELEMENTS(addressed)], address);
+        else
+            vt_put_bit(fixture.packets, choice % 3);
+    }
+    add_stream(&fixture, 1, 7);
+    add_stream(&fixture, 2, 0);
+    for (uint32_t i = 0; i < 3000; i++)
+        vt_writer_record(fixture.writer, VT_RECORD_SWITCH,
+                         &(struct vt_switch_record){i * 10000ULL, 2, 7 + i % 2},
+                         sizeof(struct vt_switch_record), NULL, 0);
+    finish(&fixture);
+    for (int reference = 0; reference < 2; reference++) {
+        const char *flag = reference ? "-r" : "";
+
+        vt_assert_contains(vt_dump(g_strconcat(flag, " -epl", NULL), "^instructions"), "exact=0");
+        vt_run_ok("timeout 60 " VT_DUMP " %s --list --frames --recover vtrace.data >/dev/null",
+                  flag);
+    }
+}

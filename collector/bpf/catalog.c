@@ -5,7 +5,7 @@
 
 /* What a hit costs the target: where the kernel emulates the instruction, and where it steps it. */
 #define EMULATED_NS 1000
-#define STEPPED_NS 6000
+#define STEPPED_NS 7000
 #define MAX_DEFAULT_RETURNS 8
 #define IN_VECTOR_REGISTER "in a vector register, which a uprobe cannot read"
 

@@ -3,14 +3,13 @@
 #include <math.h>
 
 #include "collector/process.h"
-#include "lib/base/io.h"
 
 /* After this many ticks, all heat and turns are halved, so that a new phase soon takes over. */
 #define HALF_LIFE 2000
 
 struct vt_hot {
     const struct vt_family *family;
-    GArray *clocks;        /* descriptors */
+    GArray *clocks;        /* struct vt_attachment */
     GHashTable *functions; /* to struct vt_hot_function */
     uint64_t ticks;
 };
@@ -19,17 +18,16 @@ struct vt_hot *vt_hot_new(struct vt_bpf *bpf, const struct vt_family *family)
 {
     struct vt_hot *hot = g_new(struct vt_hot, 1);
 
-    *hot = (struct vt_hot){family, g_array_new(FALSE, FALSE, sizeof(int)),
+    *hot = (struct vt_hot){family, g_array_new(FALSE, FALSE, sizeof(struct vt_attachment)),
                            g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-    g_array_set_clear_func(hot->clocks, (GDestroyNotify)vt_close);
     for (guint i = 0; i < family->members->len; i++) {
         g_autoptr(GArray) tids =
             vt_process_threads(((struct vt_relative *)family->members->pdata[i])->pid);
 
         for (guint j = 0; j < tids->len; j++) {
-            int fd = vt_bpf_watch_thread(bpf, g_array_index(tids, pid_t, j));
+            struct vt_attachment clock = vt_bpf_watch_thread(bpf, g_array_index(tids, pid_t, j));
 
-            g_array_append_val(hot->clocks, fd);
+            g_array_append_val(hot->clocks, clock);
         }
     }
     return hot;
@@ -37,6 +35,8 @@ struct vt_hot *vt_hot_new(struct vt_bpf *bpf, const struct vt_family *family)
 
 void vt_hot_free(struct vt_hot *hot)
 {
+    for (guint i = 0; i < hot->clocks->len; i++)
+        vt_attachment_close(&g_array_index(hot->clocks, struct vt_attachment, i));
     g_array_unref(hot->clocks);
     g_hash_table_unref(hot->functions);
     g_free(hot);

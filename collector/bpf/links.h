@@ -23,3 +23,9 @@ void vt_links_detach(struct vt_links *links);
 
 /* Detaches from processes that have gone. */
 void vt_links_prune(struct vt_links *links);
+
+/* What all hits have cost the target, with an estimate for those that came while closing. */
+uint64_t vt_links_cost_ns(struct vt_links *links);
+
+/* Whether probes that are closing may yet add much to that. */
+bool vt_links_cost_is_pending(struct vt_links *links);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/io.h"
+#include "lib/base/units.h"
 
 #define UPROBE_PMU_TYPE "/sys/bus/event_source/devices/uprobe/type"
 #define SEMAPHORE_SHIFT 32
@@ -238,18 +239,34 @@ static int attach_many(struct vt_bpf *bpf, pid_t pid, const char *path,
     return create_link(link);
 }
 
-/* The link keeps the event open. */
-static int link_event(struct perf_event_attr *attr, pid_t pid, int program, uint64_t cookie)
+static struct vt_attachment link_event(struct perf_event_attr *attr, pid_t pid, int program,
+                                       uint64_t cookie)
 {
-    vt_autofd int event =
-        (int)syscall(SYS_perf_event_open, attr, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    struct vt_attachment attachment = {
+        -1, (int)syscall(SYS_perf_event_open, attr, pid, -1, -1, PERF_FLAG_FD_CLOEXEC)};
     struct bpf_link_create_opts options = {.sz = sizeof(options), .perf_event.bpf_cookie = cookie};
 
-    return event < 0 ? -1 : bpf_link_create(program, event, BPF_PERF_EVENT, &options);
+    if (attachment.event >= 0)
+        attachment.link = bpf_link_create(program, attachment.event, BPF_PERF_EVENT, &options);
+    if (attachment.link < 0)
+        vt_close(&attachment.event);
+    return attachment;
 }
 
-static int attach_one(struct vt_bpf *bpf, pid_t pid, const char *path,
-                      const struct vt_uprobe *probe, uint32_t window)
+uint64_t vt_attachment_close(struct vt_attachment *attachment)
+{
+    uint64_t start_ns = vt_now_ns();
+
+    vt_close(&attachment->link);
+
+    uint64_t uncounted_ns = attachment->event < 0 ? 0 : vt_now_ns() - start_ns;
+
+    vt_close(&attachment->event);
+    return uncounted_ns;
+}
+
+static struct vt_attachment attach_one(struct vt_bpf *bpf, pid_t pid, const char *path,
+                                       const struct vt_uprobe *probe, uint32_t window)
 {
     struct perf_event_attr attr = {
         .size = sizeof(attr),
@@ -259,25 +276,27 @@ static int attach_one(struct vt_bpf *bpf, pid_t pid, const char *path,
         .probe_offset = probe->file_offset,
     };
 
-    return bpf->multi ? attach_many(bpf, pid, path, probe, 1, window)
+    return bpf->multi ? (struct vt_attachment){attach_many(bpf, pid, path, probe, 1, window), -1}
                       : link_event(&attr, pid, bpf->on_hit, cookie_of(probe, window));
 }
 
 void vt_bpf_attach(struct vt_bpf *bpf, pid_t pid, int file_fd, struct vt_uprobe *probes,
-                   size_t count, uint32_t window, GArray *fds)
+                   size_t count, uint32_t window, GArray *attachments)
 {
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file_fd);
-    int fd = bpf->multi ? attach_many(bpf, pid, path, probes, count, window) : -1;
+    struct vt_attachment made = {
+        bpf->multi ? attach_many(bpf, pid, path, probes, count, window) : -1, -1};
 
-    if (fd >= 0) {
-        g_array_append_val(fds, fd);
+    if (made.link >= 0) {
+        g_array_append_val(attachments, made);
         return;
     }
     for (struct vt_uprobe *probe = probes; probe < probes + count; probe++) {
         if (probe->refused)
             continue;
-        if ((fd = attach_one(bpf, pid, path, probe, window)) >= 0)
-            g_array_append_val(fds, fd);
+        made = attach_one(bpf, pid, path, probe, window);
+        if (made.link >= 0)
+            g_array_append_val(attachments, made);
         else if (errno == ESRCH)
             return;
         else
@@ -285,7 +304,7 @@ void vt_bpf_attach(struct vt_bpf *bpf, pid_t pid, int file_fd, struct vt_uprobe 
     }
 }
 
-int vt_bpf_watch_thread(struct vt_bpf *bpf, pid_t tid)
+struct vt_attachment vt_bpf_watch_thread(struct vt_bpf *bpf, pid_t tid)
 {
     struct perf_event_attr attr = {
         .size = sizeof(attr),

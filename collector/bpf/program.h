@@ -2,7 +2,7 @@
  * The BPF program in the kernel, and the uprobes that run it.
  *
  * Linux 6.6 and later attach many uprobes through one link, whose program is in place before the
- * first trap. Older kernels take a perf event for each, and the first traps go uncounted.
+ * first trap. Older kernels take a perf event for each, and the first and last traps go uncounted.
  */
 #pragma once
 
@@ -43,13 +43,20 @@ struct vt_uprobe {
     bool refused; /* by the kernel */
 };
 
+struct vt_attachment {
+    int link;  /* negative, with errno set, if it failed */
+    int event; /* or -1 */
+};
+
+/* Blocks for tens of milliseconds. Returns for how long its traps outlasted the program. */
+uint64_t vt_attachment_close(struct vt_attachment *attachment);
+
 /*
  * Attaches @count probes in the file that @file_fd is open on, for process @pid alone, and appends
- * the descriptors that hold them to @fds. Marks those that the kernel refuses, and skips them.
+ * each struct vt_attachment to @attachments. Marks those that the kernel refuses, and skips them.
  */
 void vt_bpf_attach(struct vt_bpf *bpf, pid_t pid, int file_fd, struct vt_uprobe *probes,
-                   size_t count, uint32_t window, GArray *fds);
+                   size_t count, uint32_t window, GArray *attachments);
 
-/* Reports where thread @tid and those that it starts are, about once per ms of CPU time. -1 or a
- * descriptor. */
-int vt_bpf_watch_thread(struct vt_bpf *bpf, pid_t tid);
+/* Reports where thread @tid and those that it starts are, about once per ms of CPU time. */
+struct vt_attachment vt_bpf_watch_thread(struct vt_bpf *bpf, pid_t tid);

@@ -154,13 +154,14 @@ static void pace(struct source *source, uint64_t now_ns)
     double allowed_ns =
         source->hot ? DEFAULT_SHARE * (double)(now_ns - source->start_ns)
                     : REQUESTED_SHARE * (double)(now_ns - source->start_ns) + REQUESTED_GRANT_NS;
-    double credit_ns = allowed_ns - (double)vt_bpf_totals(source->bpf).cost_ns;
+    double credit_ns = allowed_ns - (double)vt_links_cost_ns(source->links);
     double spell_ns = (double)(source->detached_ns - source->attached_ns);
 
     if (source->attached &&
         (credit_ns < 0 || (source->hot && now_ns - source->attached_ns > DEFAULT_TURN_NS)))
         detach(source);
-    else if (!source->attached && credit_ns > (source->hot ? 0 : MIN_SPELL_NS))
+    else if (!source->attached && !vt_links_cost_is_pending(source->links) &&
+             credit_ns > (source->hot ? 0 : MIN_SPELL_NS))
         attach(source, source->hot ? 1 : (double)(now_ns - source->attached_ns) / spell_ns);
 }
 
@@ -273,7 +274,13 @@ static void begin_burst(void *data, double weight)
 {
     struct source *source = data;
     VT_LOCKED(&source->lock);
+    double allowed_ns =
+        source->session->options->budget_percent / 100 * (double)(vt_now_ns() - source->start_ns);
 
+    /* Closing can cost more than the controller will wait for at one time. */
+    if (vt_links_cost_is_pending(source->links) ||
+        (double)vt_links_cost_ns(source->links) > allowed_ns + MIN_SPELL_NS)
+        return;
     /* A trace's span carries the weight already. */
     attach(source, is_beside_trace(source->session->options) ? 1 : weight);
 }
@@ -288,7 +295,7 @@ static void end_burst(void *data)
 
 static uint64_t cost_ns(void *data)
 {
-    return vt_bpf_totals(((struct source *)data)->bpf).cost_ns;
+    return vt_links_cost_ns(((struct source *)data)->links);
 }
 
 static void stop(void *data)

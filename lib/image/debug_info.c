@@ -11,6 +11,7 @@ struct range {
 struct unit_index {
     GArray *functions; /* Dwarf_Die */
     GArray *ranges;
+    bool nested;
 };
 
 static void unit_index_free(void *data)
@@ -153,21 +154,40 @@ Dwarf_Die *vt_dwarf_unit_at(struct vt_dwarf *dwarf, uint64_t address)
     return range ? dwarf->units->pdata[range->owner] : NULL;
 }
 
-static void index_functions(struct unit_index *index, Dwarf_Die *parent, bool nested, int depth)
+struct walk {
+    bool (*visit)(Dwarf_Die *die, void *data);
+    void *data;
+    const void *last;
+};
+
+static void walk_children(struct walk *walk, Dwarf_Die *parent, int depth)
 {
     VT_FOR_EACH_CHILD(child, parent)
     {
-        int tag = dwarf_tag(&child);
-
-        if (tag == DW_TAG_subprogram && add_ranges(index->ranges, &child, index->functions->len))
-            g_array_append_val(index->functions, child);
-        if (depth < VT_DWARF_MAX_DEPTH &&
-            (tag == DW_TAG_namespace || tag == DW_TAG_module ||
-             (nested && (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block ||
-                         tag == DW_TAG_structure_type || tag == DW_TAG_class_type ||
-                         tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type))))
-            index_functions(index, &child, nested, depth + 1);
+        if (child.addr <= walk->last)
+            return;
+        walk->last = child.addr;
+        if (walk->visit(&child, walk->data) && depth < VT_DWARF_MAX_DEPTH)
+            walk_children(walk, &child, depth + 1);
     }
+}
+
+void vt_die_walk(Dwarf_Die *root, bool (*visit)(Dwarf_Die *die, void *data), void *data)
+{
+    walk_children(&(struct walk){visit, data}, root, 0);
+}
+
+static bool index_function(Dwarf_Die *die, void *data)
+{
+    struct unit_index *index = data;
+    int tag = dwarf_tag(die);
+
+    if (tag == DW_TAG_subprogram && add_ranges(index->ranges, die, index->functions->len))
+        g_array_append_vals(index->functions, die, 1);
+    return tag == DW_TAG_namespace || tag == DW_TAG_module ||
+           (index->nested && (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block ||
+                              tag == DW_TAG_structure_type || tag == DW_TAG_class_type ||
+                              tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type));
 }
 
 static struct unit_index *unit_index(struct vt_dwarf *dwarf, Dwarf_Die *unit)
@@ -181,7 +201,8 @@ static struct unit_index *unit_index(struct vt_dwarf *dwarf, Dwarf_Die *unit)
     index->functions = g_array_new(FALSE, FALSE, sizeof(Dwarf_Die));
     index->ranges = g_array_new(FALSE, FALSE, sizeof(struct range));
     /* Methods and lambdas lie inside types and functions, which C need not be searched for. */
-    index_functions(index, unit, language != DW_LANG_C99 && language != DW_LANG_C11, 0);
+    index->nested = language != DW_LANG_C99 && language != DW_LANG_C11;
+    vt_die_walk(unit, index_function, index);
     g_array_sort(index->ranges, compare_ranges);
     g_hash_table_insert(dwarf->indexes, unit, index);
     return index;

@@ -61,3 +61,9 @@ const char *vt_die_symbol(Dwarf_Die *die);
 
 /* Real programs nest far less deeply: this bounds recursion over a damaged file. */
 #define VT_DWARF_MAX_DEPTH 200
+
+/*
+ * Calls @visit with each DIE below @root, in order, but only descends where it returns true.
+ * Damaged sibling links cannot make it visit one twice.
+ */
+void vt_die_walk(Dwarf_Die *root, bool (*visit)(Dwarf_Die *die, void *data), void *data);

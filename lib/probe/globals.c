@@ -3,25 +3,32 @@
 #include "lib/image/names.h"
 #include "lib/probe/location.h"
 
-static bool find_global(Dwarf_Die *scope, const char *name, bool external, int depth,
-                        Dwarf_Die *found)
-{
-    VT_FOR_EACH_CHILD(child, scope)
-    {
-        int tag = dwarf_tag(&child);
+struct search {
+    const char *name;
+    bool external;
+    Dwarf_Die found;
+};
 
-        if (tag == DW_TAG_namespace && depth < VT_DWARF_MAX_DEPTH &&
-            find_global(&child, name, external, depth + 1, found))
-            return true;
-        if (tag == DW_TAG_variable && !dwarf_hasattr(&child, DW_AT_declaration) &&
-            (!external || vt_die_flag(&child, DW_AT_external)) &&
-            (!g_strcmp0(dwarf_diename(&child), name) ||
-             vt_symbol_matches(vt_die_symbol(&child), name))) {
-            *found = child;
-            return true;
-        }
-    }
-    return false;
+static bool note_global(Dwarf_Die *die, void *data)
+{
+    struct search *search = data;
+
+    if (!search->found.addr && dwarf_tag(die) == DW_TAG_variable &&
+        !dwarf_hasattr(die, DW_AT_declaration) &&
+        (!search->external || vt_die_flag(die, DW_AT_external)) &&
+        (!g_strcmp0(dwarf_diename(die), search->name) ||
+         vt_symbol_matches(vt_die_symbol(die), search->name)))
+        search->found = *die;
+    return dwarf_tag(die) == DW_TAG_namespace;
+}
+
+static bool find_global(Dwarf_Die *unit, const char *name, bool external, Dwarf_Die *found)
+{
+    struct search search = {name, external};
+
+    vt_die_walk(unit, note_global, &search);
+    *found = search.found;
+    return found->addr;
 }
 
 static bool find_anywhere(struct vt_global *global, struct vt_dwarf *dwarf, Dwarf_Die *die)
@@ -30,7 +37,7 @@ static bool find_anywhere(struct vt_global *global, struct vt_dwarf *dwarf, Dwar
 
     for (guint i = 0;
          !global->searched && !global->die.addr && i < (1 + global->any_static) * units->len; i++)
-        find_global(units->pdata[i % units->len], global->name, i < units->len, 0, &global->die);
+        find_global(units->pdata[i % units->len], global->name, i < units->len, &global->die);
     global->searched = true;
     *die = global->die;
     return die->addr;
@@ -45,7 +52,7 @@ bool vt_global_at(struct vt_global *global, struct vt_dwarf *dwarf, const struct
     Dwarf_Die die;
     struct vt_location_facts facts;
 
-    if (!(unit && find_global(unit, global->name, false, 0, &die)) &&
+    if (!(unit && find_global(unit, global->name, false, &die)) &&
         !find_anywhere(global, dwarf, &die))
         return false;
     *variable = vt_variable_of(&die);

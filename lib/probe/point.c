@@ -120,18 +120,13 @@ static void add_copy(struct inline_search *search, Dwarf_Die *copy)
         g_array_append_val(search->points, point);
 }
 
-static void search_scope(struct inline_search *search, Dwarf_Die *scope, int depth)
+static bool search_scope(Dwarf_Die *scope, void *search)
 {
-    VT_FOR_EACH_CHILD(child, scope)
-    {
-        int tag = dwarf_tag(&child);
+    int tag = dwarf_tag(scope);
 
-        if (tag == DW_TAG_inlined_subroutine)
-            add_copy(search, &child);
-        if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
-            depth < VT_DWARF_MAX_DEPTH)
-            search_scope(search, &child, depth + 1);
-    }
+    if (tag == DW_TAG_inlined_subroutine)
+        add_copy(search, scope);
+    return tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block;
 }
 
 void vt_find_inlined_points(struct vt_dwarf *dwarf, const char *glob, GArray *points)
@@ -143,7 +138,7 @@ void vt_find_inlined_points(struct vt_dwarf *dwarf, const char *glob, GArray *po
         GArray *functions = vt_dwarf_unit_functions(dwarf, dwarf->units->pdata[i]);
 
         for (guint j = 0; j < functions->len; j++)
-            search_scope(&search, &g_array_index(functions, Dwarf_Die, j), 0);
+            vt_die_walk(&g_array_index(functions, Dwarf_Die, j), search_scope, &search);
     }
 }
 

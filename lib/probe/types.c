@@ -14,40 +14,36 @@ bool vt_type_of(Dwarf_Die *die, Dwarf_Die *type)
     return dwarf_tag(type) != DW_TAG_unspecified_type;
 }
 
-static bool find_definition(Dwarf_Die *parent, const char *name, int depth, Dwarf_Die *found)
+struct search {
+    const char *name;
+    Dwarf_Die found;
+    bool ambiguous;
+};
+
+static bool note_definition(Dwarf_Die *die, void *data)
 {
-    VT_FOR_EACH_CHILD(child, parent)
-    {
-        if (dwarf_tag(&child) == DW_TAG_namespace && depth < MAX_NESTING &&
-            find_definition(&child, name, depth + 1, found))
-            return true;
-        if (vt_type_is_record(&child) && !dwarf_hasattr(&child, DW_AT_declaration) &&
-            !g_strcmp0(dwarf_diename(&child), name)) {
-            *found = child;
-            return true;
-        }
+    struct search *search = data;
+
+    if (vt_type_is_record(die) && !dwarf_hasattr(die, DW_AT_declaration) &&
+        !g_strcmp0(dwarf_diename(die), search->name)) {
+        /* Two files may each have a private type of this name, and then it could be either. */
+        search->ambiguous |=
+            search->found.addr && vt_type_size(&search->found) != vt_type_size(die);
+        search->found = *die;
     }
-    return false;
+    return dwarf_tag(die) == DW_TAG_namespace;
 }
 
 void vt_type_complete(struct vt_dwarf *dwarf, Dwarf_Die *type)
 {
-    const char *name = dwarf_diename(type);
-    Dwarf_Die definition = {0};
-    Dwarf_Die found;
+    struct search search = {dwarf_diename(type)};
 
-    if (!name || !vt_type_is_record(type) || !dwarf_hasattr(type, DW_AT_declaration))
+    if (!search.name || !vt_type_is_record(type) || !dwarf_hasattr(type, DW_AT_declaration))
         return;
-    for (guint i = 0; i < dwarf->units->len; i++) {
-        if (!find_definition(dwarf->units->pdata[i], name, 0, &found))
-            continue;
-        /* Two files may each have a private type of this name, and then it could be either. */
-        if (definition.addr && vt_type_size(&definition) != vt_type_size(&found))
-            return;
-        definition = found;
-    }
-    if (definition.addr)
-        *type = definition;
+    for (guint i = 0; i < dwarf->units->len; i++)
+        vt_die_walk(dwarf->units->pdata[i], note_definition, &search);
+    if (search.found.addr && !search.ambiguous)
+        *type = search.found;
 }
 
 int64_t vt_type_size(Dwarf_Die *type)

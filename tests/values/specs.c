@@ -149,6 +149,42 @@ Test(specs, all_that_list_offers_can_be_recorded)
         "libc.so.6:qsort_r");
 }
 
+Test(specs, an_opaque_type_is_found_in_the_file_that_defines_it)
+{
+    vt_run_ok("echo 'struct box; int peek(struct box *box) { return !box; }' >peek.c && "
+              "echo 'struct box { int a, b; } box = {1, 2}; int peek(struct box *); int main(void) "
+              "{ return peek(&box); }' >main.c && "
+              "gcc -g peek.c main.c && vtrace record -V 'peek:box->b' -- ./a.out");
+    cr_assert_str_eq(commonest("peek", "box->b"), "2");
+}
+
+/* Unoptimised code is placed by the ABI alone. The numbers are those of the AAPCS64. */
+Test(specs, aarch64_arguments_follow_its_abi)
+{
+    static const struct {
+        const char *name;
+        unsigned base, loads;
+    } expected[] = {
+        {"pair.x", 64, 0}, {"pair.y", 65, 0}, {"large.c", 0, 1}, {"wide.b", 2, 0}, {"last", 3, 0}};
+
+    vt_run_ok(
+        "echo 'struct p { float x, y; }; struct l { long a, b, c; }; struct w { long a, b; }; "
+        "void f(struct p pair, struct l large, struct w wide, int last) {}' | "
+        "aarch64-linux-gnu-gcc -g -xc -shared -o libf.so -");
+
+    GPtrArray *sites = vt_specs_resolve(vt_specs_parse((char *[]){"f:*", NULL}, NULL),
+                                        vt_image_open("libf.so", NULL));
+    const struct vt_site *entry = sites->pdata[0];
+
+    for (size_t i = 0; i < G_N_ELEMENTS(expected); i++) {
+        const struct vt_operand *operand =
+            &entry->plan.operands[vt_site_find_field(entry, "f", expected[i].name)->operand];
+
+        cr_expect(operand->base == expected[i].base && operand->loads == expected[i].loads, "%s",
+                  expected[i].name);
+    }
+}
+
 Test(specs, stripped_go_keeps_its_names)
 {
     vt_run_ok("cp " PROGRAMS "typed.go . && GOCACHE=" VT_BUILD_DIR

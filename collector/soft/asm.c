@@ -194,6 +194,17 @@ void vt_asm_store_word(struct vt_asm *a, uint32_t value)
     vt_asm_number(a, value, 4);
 }
 
+void vt_asm_prefetch_log(struct vt_asm *a, int32_t offset)
+{
+    enum {
+        OP2_PREFETCH = 0x0d,
+        FOR_WRITING = 1
+    };
+
+    PUT(a, REX | REX_B, ESCAPE, OP2_PREFETCH);
+    based_operand(a, FOR_WRITING, VT_LOG_REGISTER, offset);
+}
+
 void vt_asm_second_log_byte(struct vt_asm *a)
 {
     enum {

@@ -59,6 +59,8 @@ void vt_asm_merge_sp(struct vt_asm *a);
 void vt_asm_load(struct vt_asm *a, enum vt_reg reg);
 /* dword [r11] = value */
 void vt_asm_store_word(struct vt_asm *a, uint32_t value);
+/* prefetchw [r11 + offset] */
+void vt_asm_prefetch_log(struct vt_asm *a, int32_t offset);
 /* ECX = bits 8 to 15 of R11 */
 void vt_asm_second_log_byte(struct vt_asm *a);
 /* Makes RCX zero if it holds @address, and something else if not. */

@@ -5,6 +5,9 @@
 /* Far more than one unit of VT_UNIT_MAX_INSTRUCTIONS can take. */
 #define RESERVED_CODE (8 << 20)
 #define RESERVED_WORDS (128 << 10)
+#define RESERVED_MARKS (512 << 10)
+#define MAX_MARKS (16 << 20)
+#define LABELS_PER_BLOCK 256
 #define WATCH_ALL (1U << 31)
 
 struct link {
@@ -38,8 +41,9 @@ struct vt_cache *vt_cache_new(struct vt_shared *shared)
     cache->code =
         (struct vt_asm){shared->code, -(int32_t)(VT_AREA_SPAN + offsetof(struct vt_shared, code))};
     cache->words = g_new(struct vt_word, VT_MAX_WORDS);
-    cache->marks = g_array_new(FALSE, FALSE, sizeof(struct vt_mark));
-    cache->labels = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    cache->marks = g_new(struct vt_mark, MAX_MARKS);
+    cache->labels = g_hash_table_new(NULL, NULL);
+    cache->label_blocks = g_ptr_array_new_with_free_func(g_free);
     cache->links = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct link)), 1);
     cache->groups = g_ptr_array_new_with_free_func(group_free);
     cache->probes = g_hash_table_new(NULL, NULL);
@@ -55,8 +59,9 @@ struct vt_cache *vt_cache_new(struct vt_shared *shared)
 void vt_cache_free(struct vt_cache *cache)
 {
     g_free(cache->words);
-    g_array_unref(cache->marks);
+    g_free(cache->marks);
     g_hash_table_unref(cache->labels);
+    g_ptr_array_unref(cache->label_blocks);
     g_array_unref(cache->links);
     g_ptr_array_unref(cache->groups);
     g_hash_table_unref(cache->probes);
@@ -66,20 +71,14 @@ void vt_cache_free(struct vt_cache *cache)
 bool vt_cache_has_room(const struct vt_cache *cache)
 {
     return cache->code.at < VT_CODE_SIZE - RESERVED_CODE &&
+           cache->mark_count < MAX_MARKS - RESERVED_MARKS &&
            cache->word_count < VT_MAX_WORDS - RESERVED_WORDS;
-}
-
-void vt_cache_mark(struct vt_cache *cache, struct vt_mark mark)
-{
-    mark.offset = cache->code.at;
-    mark.swapped = cache->swapped;
-    g_array_append_val(cache->marks, mark);
 }
 
 const struct vt_mark *vt_cache_find_mark(const struct vt_cache *cache, uint32_t offset)
 {
-    const struct vt_mark *marks = (const struct vt_mark *)cache->marks->data;
-    size_t low = 0, high = cache->marks->len;
+    const struct vt_mark *marks = cache->marks;
+    size_t low = 0, high = cache->mark_count;
 
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
@@ -156,7 +155,12 @@ struct vt_label *vt_cache_label(struct vt_cache *cache, uint64_t address)
     struct vt_label *label = vt_cache_find_label(cache, address);
 
     if (!label) {
-        label = g_new0(struct vt_label, 1);
+        guint count = g_hash_table_size(cache->labels);
+
+        if (count % LABELS_PER_BLOCK == 0)
+            g_ptr_array_add(cache->label_blocks, g_new0(struct vt_label, LABELS_PER_BLOCK));
+        label = (struct vt_label *)cache->label_blocks->pdata[count / LABELS_PER_BLOCK] +
+                count % LABELS_PER_BLOCK;
         label->address = address;
         g_hash_table_insert(cache->labels, (void *)address, label);
     }

@@ -113,8 +113,10 @@ struct vt_cache {
     struct vt_word *words;
     uint32_t word_count;
     bool swapped; /* what the next mark is to say */
-    GArray *marks;
+    struct vt_mark *marks;
+    uint32_t mark_count;
     GHashTable *labels;
+    GPtrArray *label_blocks;
     GArray *links;
     GPtrArray *groups;
     GHashTable *probes; /* from struct vt_soft_site to 1 + its index in vt_shared.probes */
@@ -133,7 +135,13 @@ void vt_cache_free(struct vt_cache *cache);
 bool vt_cache_has_room(const struct vt_cache *cache);
 
 /* Marks the code that comes next. */
-void vt_cache_mark(struct vt_cache *cache, struct vt_mark mark);
+static inline void vt_cache_mark(struct vt_cache *cache, struct vt_mark mark)
+{
+    mark.offset = cache->code.at;
+    mark.swapped = cache->swapped;
+    cache->marks[cache->mark_count++] = mark;
+}
+
 const struct vt_mark *vt_cache_find_mark(const struct vt_cache *cache, uint32_t offset);
 
 /* The caller goes on to set vt_shared.points[word].resume. */

@@ -4,22 +4,10 @@
     ((int32_t)offsetof(struct vt_shared, field) - (int32_t)offsetof(struct vt_shared, code))
 #define AREA_RETURNS_BASE offsetof(struct vt_area, returns_base)
 #define AREA_GUARD_FLAGS offsetof(struct vt_area, guard_flags)
+#define PREFETCH_BYTES 1536
 #define AREA_RAX VT_AREA_REGISTER(VT_RAX)
 
-struct vt_mark vt_mark_at(uint64_t address, struct vt_remaining remaining)
-{
-    return (struct vt_mark){.where = VT_WHERE_AT,
-                            .address = address,
-                            .instructions = remaining.instructions,
-                            .branches = remaining.branches};
-}
-
-struct vt_mark vt_mark_to(uint64_t address)
-{
-    return (struct vt_mark){.where = VT_WHERE_TO, .address = address};
-}
-
-static void mark_saved(struct vt_cache *cache, struct vt_mark mark)
+static inline void mark_saved(struct vt_cache *cache, struct vt_mark mark)
 {
     mark.rcx_saved = true;
     vt_cache_mark(cache, mark);
@@ -97,7 +85,7 @@ void vt_stub_end(struct vt_cache *cache)
 
 uint32_t vt_stub_append(struct vt_cache *cache, struct vt_word word)
 {
-    struct vt_mark *mark = &g_array_index(cache->marks, struct vt_mark, cache->marks->len - 1);
+    struct vt_mark *mark = &cache->marks[cache->mark_count - 1];
     uint32_t id = vt_cache_add_word(cache, word);
 
     vt_asm_store_word(&cache->code, id);
@@ -110,6 +98,9 @@ uint32_t vt_stub_log(struct vt_cache *cache, struct vt_word word)
 {
     uint32_t id = vt_stub_append(cache, word);
 
+    /* vtrace read these lines last, so each store would wait for another core to give its copy up.
+     */
+    vt_asm_prefetch_log(&cache->code, PREFETCH_BYTES);
     vt_asm_second_log_byte(&cache->code);
 
     uint32_t full = vt_asm_jrcxz(&cache->code);

@@ -10,9 +10,19 @@
 #include "collector/soft/sites.h"
 
 /* A mark for just before the instruction at @address. */
-struct vt_mark vt_mark_at(uint64_t address, struct vt_remaining remaining);
+static inline struct vt_mark vt_mark_at(uint64_t address, struct vt_remaining remaining)
+{
+    return (struct vt_mark){.where = VT_WHERE_AT,
+                            .address = address,
+                            .instructions = remaining.instructions,
+                            .branches = remaining.branches};
+}
+
 /* One for on the way to @address. */
-struct vt_mark vt_mark_to(uint64_t address);
+static inline struct vt_mark vt_mark_to(uint64_t address)
+{
+    return (struct vt_mark){.where = VT_WHERE_TO, .address = address};
+}
 
 /* Writes the stubs that all code shares. */
 void vt_stub_shared(struct vt_cache *cache);

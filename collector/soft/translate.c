@@ -477,7 +477,7 @@ static void emit_unit(struct translation *t, struct vt_regions *regions, struct 
         emit_insn(t, i);
     for (guint i = 0; i < t->fixups->len; i++)
         apply_fixup(t, g_array_index(t->fixups, struct fixup, i));
-    for (int32_t i = 0; i < unit->count; i++)
+    for (int32_t i = 0; i < (unit->alone ? 1 : unit->count); i++)
         if (unit->insns[i].label)
             claim_label(t, &unit->insns[i]);
 }

@@ -162,7 +162,8 @@ static int32_t index_of(const struct vt_unit *unit, uint64_t address)
 struct vt_label *vt_unit_sibling(const struct vt_unit *unit, uint64_t address)
 {
     const struct vt_code *code = unit->code;
-    struct vt_label *label = code->stable ? vt_cache_find_label(unit->cache, address) : NULL;
+    struct vt_label *label =
+        code->stable && !unit->alone ? vt_cache_find_label(unit->cache, address) : NULL;
 
     if (!label || label->group != code->group)
         return NULL;
@@ -214,6 +215,8 @@ static void scan_run(struct vt_unit *unit, uint64_t address)
             return;
         unit->starts[offset / 64] |= 1ULL << offset % 64;
         unit->index_at[offset] = unit->count++;
+        unit->alone &=
+            insn->insn.kind != VT_INSN_INDIRECT_JUMP && unit->count < VT_UNIT_MAX_INSTRUCTIONS;
         if (stable && jumps(insn))
             g_array_append_val(unit->pending, insn->insn.target);
         if (stable ? !falls_through(insn) && !is_call(insn)
@@ -369,6 +372,7 @@ void vt_unit_scan(struct vt_unit *unit, struct vt_code *code, uint64_t entry)
 {
     unit->code = code;
     unit->count = 0;
+    unit->alone = code->function && code->function->entry == entry - code->file_address;
     memset(unit->starts, 0, ((code->range.end - code->range.start) / 64 + 1) * sizeof(uint64_t));
     g_array_set_size(unit->pending, 0);
     g_array_append_val(unit->pending, entry);

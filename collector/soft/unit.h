@@ -44,6 +44,8 @@ struct vt_unit {
     struct vt_cache *cache;
     struct vt_unit_insn *insns; /* the entry is first */
     int32_t count;
+    /* It starts a function, and there is no sign that other units will lead into it. */
+    bool alone;
 
     /* Working memory, kept from one unit to the next. */
     ZydisDecoder decoder;

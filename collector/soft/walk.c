@@ -6,6 +6,11 @@
 #define MISSES_BEFORE_MEMOS 20000
 /* Learning takes as long again as encoding, so code that seldom repeats is seldom learnt. */
 #define MISSES_PER_LESSON 8
+/* A miss wastes what this many hits save. Where they do not make up for it, the memos get a rest.
+ */
+#define MISS_COST 2
+#define MAX_CREDIT 2048
+#define REST_GROUPS 4096
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
@@ -258,26 +263,45 @@ static G_GNUC_NO_INLINE const uint32_t *recall_groups(struct vt_walk *walk, cons
     return log;
 }
 
+/* Takes up to a group the long way. Returns false if it stopped before that. */
+static bool encode_group(struct vt_walk *walk, const uint32_t **log, const uint32_t *end,
+                         bool to_learn)
+{
+    size_t count = MIN(end - *log, GROUP_WORDS);
+    union group group;
+
+    /* The target could change a word between its check and its use. */
+    memcpy(&group, *log, sizeof(group));
+    for (size_t i = 0; i < GROUP_WORDS; i++)
+        __builtin_prefetch(&walk->cache->words[(*log)[i + 3UL * GROUP_WORDS] % VT_MAX_WORDS]);
+    __builtin_prefetch(*log + PREFETCH_WORDS);
+    if (to_learn && count == GROUP_WORDS)
+        learn(walk, &group, slot_for(walk, *log));
+
+    size_t taken = encode(walk, group.words, count);
+
+    *log += taken;
+    return taken == count;
+}
+
 const uint32_t *vt_walk_words(struct vt_walk *walk, const uint32_t *log, const uint32_t *end)
 {
+    if (!walk->memos && walk->misses > MISSES_BEFORE_MEMOS)
+        walk->memos = g_aligned_alloc0(walk->memo_count, sizeof(*walk->memos), 64);
     while (log < end) {
-        if (walk->memos)
+        bool tries = walk->memos && !walk->rest;
+        const uint32_t *start = log;
+
+        if (tries) {
             log = recall_groups(walk, log, end);
-        else if (walk->misses > MISSES_BEFORE_MEMOS)
-            walk->memos = g_aligned_alloc0(walk->memo_count, sizeof(*walk->memos), 64);
-
-        size_t count = MIN(end - log, GROUP_WORDS);
-        union group group;
-
-        /* The target could change a word between its check and its use. */
-        memcpy(&group, log, sizeof(group));
-        if (++walk->misses % MISSES_PER_LESSON == 0 && walk->memos && count == GROUP_WORDS)
-            learn(walk, &group, slot_for(walk, log));
-
-        size_t taken = encode(walk, group.words, count);
-
-        log += taken;
-        if (taken < count)
+            walk->credit = MIN(walk->credit + (log - start) / GROUP_WORDS - MISS_COST, MAX_CREDIT);
+        }
+        walk->rest -= walk->rest > 0;
+        if (walk->credit < -MAX_CREDIT) {
+            walk->credit = 0;
+            walk->rest = REST_GROUPS;
+        }
+        if (!encode_group(walk, &log, end, ++walk->misses % MISSES_PER_LESSON == 0 && tries))
             break;
     }
     return log;

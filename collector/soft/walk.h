@@ -30,6 +30,8 @@ struct vt_walk {
     struct vt_group_memo *memos; /* NULL until the thread proves busy */
     size_t memo_count;           /* a power of two */
     uint64_t misses;
+    int64_t credit;
+    uint32_t rest;
 };
 
 void vt_walk_clear(struct vt_walk *walk);

@@ -80,6 +80,17 @@ TEST_EACH_UNIT(a_full_ring_is_a_gap_and_tracing_resumes)
         cr_assert(walks == accepted || walks == accepted + 1, "%ld of %ld", walks, accepted);
 }
 
+TEST_EACH_UNIT(a_snapshot_keeps_the_newest)
+{
+    vt_guest_case_ok("%s-snapshot", unit);
+
+    json_object *report = vt_report("functions");
+    int64_t walks = vt_guest_calls(report, "walk");
+
+    cr_assert(walks > 100 && walks < 3000, "%ld calls", walks);
+    vt_assert_known_profile(report, walks, 70);
+}
+
 TEST_EACH_UNIT(threads_that_migrate_are_told_apart)
 {
     vt_guest_case_ok("%s-migrate", unit);

@@ -1,4 +1,5 @@
 test_needs += [
   executable('indexer', 'workloads/indexer.cc', cpp_args: ['-O2', '-g']),
+  executable('stalls', 'stalls.c', dependencies: lib_dep),
   executable('retime', 'retime.c', dependencies: stepper_dep),
 ]

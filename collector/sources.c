@@ -1,6 +1,7 @@
 #include "collector/sources.h"
 
 #include "collector/bpf/source.h"
+#include "collector/markers.h"
 #include "collector/perf/source.h"
 #include "collector/soft/source.h"
 
@@ -78,6 +79,11 @@ bool vt_sources_start(struct vt_sources *sources, struct vt_session *session, GE
                           sources->kind == VT_SOURCE_SOFT
                               ? "in software makes a program about 1.5 to 3 times slower"
                               : "slows a program by a few percent");
+
+    if (sources->kind != VT_SOURCE_SOFT && vt_markers_are_given(options) &&
+        !(vt_trigger_source_covers(options, error) &&
+          start(sources, &vt_trigger_source, session, error)))
+        return false;
 
     bool needs_probes = options->values || sources->kind == VT_SOURCE_NONE;
 

@@ -4,7 +4,7 @@
 
 #include "collector/source.h"
 
-#define VT_MAX_SOURCES 2
+#define VT_MAX_SOURCES 3
 
 /* The sources of control flow that this build has, best first. Ends with NULL. */
 extern const struct vt_source_ops *const vt_flow_sources[];

@@ -128,12 +128,17 @@ static uint32_t place_on_x86(struct vt_image *image, struct vt_site *site)
                : STEPPED_NS;
 }
 
+uint32_t vt_catalog_place(struct vt_image *image, struct vt_site *site)
+{
+    return vt_image_arch(image) == VT_ARCH_X86_64 ? place_on_x86(image, site) : STEPPED_NS;
+}
+
 static bool add_probe(struct vt_catalog *catalog, const struct vt_stored_file *file,
                       struct vt_site *site, GArray *probes)
 {
     enum vt_arch arch = vt_image_arch(file->image);
     struct vt_bpf_site entry = {
-        .cost_ns = arch == VT_ARCH_X86_64 ? place_on_x86(file->image, site) : STEPPED_NS,
+        .cost_ns = vt_catalog_place(file->image, site),
         .period = site->requested ? catalog->session->options->value_period : 0,
     };
 

@@ -18,3 +18,7 @@ GArray *vt_catalog_requested(struct vt_catalog *catalog, const struct vt_stored_
 /* The struct vt_uprobe for the default values of @function. */
 GArray *vt_catalog_defaults(struct vt_catalog *catalog, const struct vt_stored_file *file,
                             const struct vt_function *function);
+
+/* Moves @site to where a uprobe sees the same for less. Returns a hit's cost, or 0 if none is safe.
+ */
+uint32_t vt_catalog_place(struct vt_image *image, struct vt_site *site);

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "collector/markers.h"
 #include "collector/process.h"
 #include "lib/base/io.h"
+#include "lib/image/linked.h"
 
 static void relative_free(void *data)
 {
@@ -45,7 +47,9 @@ static void add_file(struct vt_relative *relative, const struct vt_stored_file *
 static void expect_files(struct vt_session *session, struct vt_relative *relative)
 {
     g_autoptr(GPtrArray) paths =
-        vt_specs_program_files(session->options->values, session->executable);
+        session->options->values
+            ? vt_specs_program_files(session->options->values, session->executable)
+            : vt_program_files(session->executable);
 
     for (guint i = 0; i < paths->len; i++) {
         vt_autofd int fd = open(paths->pdata[i], O_RDONLY | O_CLOEXEC);
@@ -63,7 +67,7 @@ struct vt_family *vt_family_new(struct vt_session *session)
     struct vt_relative *first = add_relative(family, session->pid);
 
     first->before_exec = session->launched;
-    if (session->launched && session->options->values)
+    if (session->launched && (session->options->values || vt_markers_are_given(session->options)))
         expect_files(session, first);
     vt_family_scan(family);
     return family;

@@ -1,10 +1,10 @@
 #include "collector/perf/filter.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 
+#include "collector/filter.h"
 #include "collector/process.h"
 #include "lib/base/io.h"
 #include "lib/image/linked.h"
@@ -45,14 +45,6 @@ static GPtrArray *candidate_files(const struct vt_session *session)
         if (strchr(*name, '/'))
             add_path(paths, g_canonicalize_filename(*name, NULL));
     return paths;
-}
-
-static bool names_module(const char *name, const char *path)
-{
-    g_autofree char *whole = g_canonicalize_filename(name, NULL);
-    g_autofree char *base = g_path_get_basename(path);
-
-    return strchr(name, '/') ? !strcmp(whole, path) : !fnmatch(name, base, 0);
 }
 
 static void add_module(GArray *ranges, struct vt_image *image)
@@ -122,7 +114,7 @@ static void add_file(struct vt_address_filter *filter, const struct vt_session *
     for (char **name = session->options->filters; image && *name; name++) {
         guint before = ranges->len;
 
-        if (names_module(*name, path))
+        if (vt_filter_names_module(*name, path))
             add_module(ranges, image);
         else
             add_functions(ranges, image, *name);

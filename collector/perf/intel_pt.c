@@ -3,6 +3,7 @@
 #include <cpuid.h>
 #endif
 
+#include "collector/markers.h"
 #include "collector/perf/clock.h"
 #include "collector/perf/pmu.h"
 #include "collector/perf/unit.h"
@@ -70,7 +71,7 @@ static uint64_t choose_config(const struct vt_record_options *options)
     if (vt_pmu_number(PMU, "caps/ptwrite", 16))
         config |= vt_pmu_term(PMU, "ptw", 1);
     /* A call that the kernel emulates for a uprobe is missing from the CPU's stack of returns. */
-    if (options->values || options->default_values)
+    if (options->values || options->default_values || vt_markers_are_given(options))
         config |= vt_pmu_term(PMU, "noretcomp", 1);
     return config;
 }

@@ -246,7 +246,7 @@ static void *start(vt_discover_fn *discover, struct vt_session *session, GError 
     self->news.births = g_array_new(FALSE, FALSE, sizeof(struct vt_birth));
     self->plan = (struct vt_lane_plan){&self->unit, .start_on_exec = self->on && session->launched,
                                        .epoll = epoll_create1(EPOLL_CLOEXEC)};
-    if (!discover(&self->unit, options, error))
+    if (!vt_trigger_source_covers(options, error) || !discover(&self->unit, options, error))
         return NULL;
     if (options->filters) {
         if (!(self->filter = vt_address_filter_new(session, self->unit.address_ranges, error)))

@@ -177,6 +177,31 @@ Test(collect, filters_by_module)
     vt_assert_known_profile(vt_report("functions"), 100, 0);
 }
 
+Test(collect, a_trigger_saves_what_led_up_to_it)
+{
+    vt_assert_contains(vt_guest_case_ok("pt-trigger").err, "the trigger was called");
+    vt_assert_known_profile(vt_report("functions"), 50, 0);
+}
+
+Test(collect, only_a_slow_call_of_the_trigger_saves)
+{
+    vt_assert_contains(vt_guest_case_ok("pt-slower").err, "a call of the trigger was slow");
+    vt_assert_known_profile(vt_report("functions"), 50, 70);
+}
+
+Test(collect, stop_at_ends_the_trace)
+{
+    vt_guest_case_ok("pt-stop-at");
+    vt_assert_known_profile(vt_report("functions"), 50, 0);
+}
+
+Test(collect, during_is_left_to_the_soft_source)
+{
+    cr_assert_eq(vt_guest_case("pt-during").status, 125);
+    vt_assert_contains(vt_guest_case_ok("pt-during-auto").err, "work only with `--source soft`");
+    cr_assert_eq(vt_guest_calls(vt_report("functions"), "mark"), 1);
+}
+
 Test(collect, auto_prefers_hardware)
 {
     vt_guest_case_ok("auto");

@@ -182,6 +182,23 @@ static void walk_for(const struct player *player, long seconds)
     printf("%ld\n", calls);
 }
 
+/* Fails unless tracing ends within @seconds. A round with no packets tells whether it is on. */
+static void await_end(const struct player *player, long seconds)
+{
+    struct simulated_round empty = {player->drive};
+
+    for (long waits = 0; write(player->device, &empty, sizeof empty) > 0; usleep(100000))
+        if (++waits > 10 * seconds)
+            errx(1, "the trace unit stays on");
+}
+
+/* For --trigger and --stop-at, whose uprobes are real. */
+static __attribute__((noinline)) void mark(long milliseconds)
+{
+    if (usleep(1000 * milliseconds))
+        err(1, "usleep");
+}
+
 static void act(struct player *player, const char *action, const char *argument)
 {
     long number = strtol(argument, NULL, 10);
@@ -203,8 +220,12 @@ static void act(struct player *player, const char *action, const char *argument)
         hog(argument);
     } else if (!strcmp(action, "overflow")) {
         overflow(player, number);
+    } else if (!strcmp(action, "mark")) {
+        mark(number);
     } else if (!strcmp(action, "sleep")) {
         usleep(1000 * number);
+    } else if (!strcmp(action, "await-end")) {
+        await_end(player, number);
     } else if (!strcmp(action, "touch")) {
         close(creat(argument, 0666));
     } else if (!strcmp(action, "await")) {

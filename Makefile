@@ -9,6 +9,7 @@ all:
 	@ninja -C $(BUILD)
 
 demo: all
+	@$(INSTALL) packages/demo.txt
 	@scripts/demo $(BUILD)
 
 .PHONY: with-tests

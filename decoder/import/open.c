@@ -88,13 +88,15 @@ static bool identify(struct input *input, const char *path, GError **error)
 }
 
 static bool convert(const struct input *input, const struct vt_import_options *options, int fd,
-                    GError **error)
+                    bool is_scratch, GError **error)
 {
     g_autofree char *folder = g_path_get_dirname(input->path);
     struct vt_import import;
     bool converted;
 
     vt_import_begin(&import, input->path, options, fd);
+    if (is_scratch)
+        vt_writer_hurry(import.writer);
     if (input->kind == INPUT_PERF)
         converted = vt_import_perf(&import, input->file, error);
     else if (input->kind == INPUT_BUNDLE)
@@ -135,7 +137,7 @@ struct vt_reader *vt_import_open(const char *path, const struct vt_import_option
 
     vt_autofd int fd = open_scratch_file(error);
 
-    if (fd < 0 || !convert(&input, options, duplicate(fd), error))
+    if (fd < 0 || !convert(&input, options, duplicate(fd), true, error))
         return NULL;
     return vt_reader_new(duplicate(fd), path, error);
 }
@@ -153,5 +155,5 @@ bool vt_import_convert(const char *path, const struct vt_import_options *options
                        "%s is no perf.data, LLDB trace bundle or Arm snapshot: for plain Intel PT "
                        "packets, use --pt",
                        path);
-    return convert(&input, options, duplicate(output), error);
+    return convert(&input, options, duplicate(output), false, error);
 }

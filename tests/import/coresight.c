@@ -97,6 +97,19 @@ Test(coresight, stacks_survive_interrupts_and_longjmp)
     cr_assert_lt(vt_int(vt_row(functions, "function", "give_up"), "total"), 200);
 }
 
+Test(coresight, traced_handlers_return_to_the_stack_that_they_interrupted)
+{
+    assert_decodes_back("--kernel --stretch 101");
+
+    json_object *functions = vt_report("functions -i trace");
+    json_object *handler = vt_row(functions, "function", "handler");
+
+    cr_assert_gt(vt_int(handler, "self"), 1000);
+    cr_assert_eq(vt_int(handler, "total"), vt_int(handler, "self"));
+    cr_assert_eq(vt_int(vt_row(functions, "function", "fibonacci"), "calls"), 177);
+    cr_assert_lt(vt_int(vt_row(functions, "function", "give_up"), "total"), 200);
+}
+
 Test(coresight, timestamps_give_times)
 {
     vt_make_coresight("--timestamps --header-version 2 --stretch 1000");

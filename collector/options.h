@@ -13,6 +13,12 @@ enum vt_role {
     VT_ROLES
 };
 
+enum vt_memory_capture {
+    VT_MEMORY_OFF,
+    VT_MEMORY_WINDOWS,
+    VT_MEMORY_FULL,
+};
+
 struct vt_record_options {
     char **command; /* or NULL, to attach to @pid */
     pid_t pid;
@@ -37,6 +43,7 @@ struct vt_record_options {
     uint32_t value_period; /* 0 to adapt */
     bool default_values;
     uint64_t keep_slowest;
+    enum vt_memory_capture memory;
 
     /* Both may be called from any thread, and from the supervisor's process. */
     void (*say)(const char *message);

@@ -1,6 +1,7 @@
 #include "collector/preamble.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "collector/process.h"
 #include "lib/base/units.h"
@@ -51,6 +52,22 @@ static char *cpu_name(void)
     return g_strstrip(g_strndup(name, strcspn(name, "\n")));
 }
 
+/* As `report memory --cache` takes them. */
+static void write_caches(struct vt_writer *writer)
+{
+    static const int levels[][3] = {
+        {_SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL1_DCACHE_ASSOC, _SC_LEVEL1_DCACHE_LINESIZE},
+        {_SC_LEVEL2_CACHE_SIZE, _SC_LEVEL2_CACHE_ASSOC, _SC_LEVEL2_CACHE_LINESIZE},
+        {_SC_LEVEL3_CACHE_SIZE, _SC_LEVEL3_CACHE_ASSOC, _SC_LEVEL3_CACHE_LINESIZE},
+    };
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(levels) && sysconf(levels[i][1]) > 0; i++)
+        g_string_append_printf(text, "%s%ldK:%ld:%ld", i ? "," : "", sysconf(levels[i][0]) >> 10,
+                               sysconf(levels[i][1]), sysconf(levels[i][2]));
+    vt_writer_property(writer, "caches", text->str);
+}
+
 void vt_preamble_write(struct vt_session *session, enum vt_source source, uint64_t start_ns)
 {
     struct vt_start_record start = {start_ns, g_get_real_time() * VT_US - (vt_now_ns() - start_ns),
@@ -63,5 +80,10 @@ void vt_preamble_write(struct vt_session *session, enum vt_source source, uint64
     vt_writer_property(session->writer, "cpu", cpu);
     vt_writer_property(session->writer, "host", g_get_host_name());
     vt_writer_property(session->writer, "version", VT_VERSION);
+    if (session->options->memory) {
+        vt_writer_property(session->writer, "memory",
+                           session->options->memory == VT_MEMORY_FULL ? "full" : "windows");
+        write_caches(session->writer);
+    }
     vt_writer_flush(session->writer);
 }

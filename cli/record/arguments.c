@@ -46,6 +46,14 @@ static bool parse_source(const char *text, void *target, GError **error)
     return index >= 0;
 }
 
+static bool parse_memory(const char *text, void *target, GError **error)
+{
+    int index = text ? vt_option_choose(text, (const char *[]){"windows", "full", NULL}, error) : 0;
+
+    *(enum vt_memory_capture *)target = VT_MEMORY_WINDOWS + index;
+    return index >= 0;
+}
+
 static bool parse_budget(const char *text, void *target, GError **error)
 {
     const double *percent = target;
@@ -112,6 +120,10 @@ static bool check(const struct vt_record_options *options, const struct given *g
          "--slower-than needs a --trigger to time"},
         {options->snapshots && !records_in_flight(options),
          "--snapshots needs --last or --trigger"},
+        {options->memory && !options->any_source && options->source != VT_SOURCE_SOFT,
+         "--memory needs the soft source, as hardware traces no data: leave --source out"},
+        {options->memory && given->filters->len, "--memory must see every load to call a store "
+                                                 "dead, so it excludes --filter: try --during"},
         {given->no_values && given->values->len, "--no-values and --value exclude each other"},
         {given->value_period && !given->values->len, "--value-period needs a --value to apply to"},
         {given->value_period > MAX_VALUE_PERIOD, "--value-period: give at most 1000000000"},
@@ -129,6 +141,10 @@ static bool finish(struct vt_record_options *options, const struct given *given,
     g_autofree char **values = to_list(given->values);
 
     options->filters = to_list(given->filters);
+    if (options->memory) {
+        options->any_source = false;
+        options->source = VT_SOURCE_SOFT;
+    }
     options->pid = (pid_t)given->pid;
     options->value_period = given->value_period;
     options->default_values = !given->no_values;
@@ -190,6 +206,8 @@ bool vt_record_arguments_parse(struct vt_record_arguments *arguments, int argc, 
         {"keep-slowest", 0, "N", parse_number, &options->keep_slowest,
          "also keep each --value of the N costliest calls (100)"},
         {"no-values", 0, NULL, vt_option_flag, &given.no_values, "take no values"},
+        {"memory", 0, "[=full]", parse_memory, &options->memory,
+         "also record loads, stores and operands, in windows or in full"},
         {0},
     };
 

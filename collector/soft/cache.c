@@ -27,10 +27,18 @@ static void group_free(void *data)
     g_free(group);
 }
 
-static void set_listed(struct vt_cache *cache, uint16_t slot, uint32_t entry)
+static void set_listed(struct vt_cache *cache, bool detailed, uint16_t slot, uint32_t entry)
 {
-    cache->listed[slot] = entry;
-    __atomic_store_n(&cache->shared->lookup[slot], entry, __ATOMIC_RELEASE);
+    cache->listed[detailed][slot] = entry;
+    __atomic_store_n(&cache->shared->lookup[detailed][slot], entry, __ATOMIC_RELEASE);
+}
+
+static void start_lookup(struct vt_cache *cache)
+{
+    vt_stub_lookup(cache);
+    cache->shared->lookup_resume[cache->detailed] = cache->lookup[cache->detailed];
+    for (uint32_t slot = 0; slot < VT_LOOKUP_SLOTS; slot++)
+        set_listed(cache, cache->detailed, slot, cache->lookup_miss);
 }
 
 struct vt_cache *vt_cache_new(struct vt_shared *shared)
@@ -50,10 +58,14 @@ struct vt_cache *vt_cache_new(struct vt_shared *shared)
 
     memcpy(shared->runtime, vt_runtime_image, vt_runtime_image_end - vt_runtime_image);
     vt_stub_shared(cache);
-    shared->lookup_resume = cache->lookup;
-    for (uint32_t slot = 0; slot < VT_LOOKUP_SLOTS; slot++)
-        set_listed(cache, slot, cache->lookup_miss);
+    start_lookup(cache);
     return cache;
+}
+
+void vt_cache_allow_windows(struct vt_cache *cache)
+{
+    cache->logs_allocations = cache->detailed = true;
+    start_lookup(cache);
 }
 
 void vt_cache_free(struct vt_cache *cache)
@@ -124,10 +136,11 @@ static void drop_label(struct vt_cache *cache, struct vt_label *label)
 
     if (label->listed) {
         fail_check(cache, label->check_passed);
-        if (cache->listed[slot] == label->check_entry)
-            set_listed(cache, slot, label->next_listed);
+        if (cache->listed[label->detailed][slot] == label->check_entry)
+            set_listed(cache, label->detailed, slot, label->next_listed);
     }
     *label = (struct vt_label){.address = label->address,
+                               .detailed = label->detailed,
                                .call_stub = label->call_stub,
                                .jump_stub = label->jump_stub,
                                .first_link = label->first_link};
@@ -145,9 +158,14 @@ void vt_cache_drop_group(struct vt_cache *cache, struct vt_group *group)
     g_array_set_size(group->return_checks, 0);
 }
 
+static void *label_key(const struct vt_cache *cache, uint64_t address)
+{
+    return (void *)(address << 1 | cache->detailed);
+}
+
 struct vt_label *vt_cache_find_label(const struct vt_cache *cache, uint64_t address)
 {
-    return g_hash_table_lookup(cache->labels, (void *)address);
+    return g_hash_table_lookup(cache->labels, label_key(cache, address));
 }
 
 struct vt_label *vt_cache_label(struct vt_cache *cache, uint64_t address)
@@ -162,7 +180,8 @@ struct vt_label *vt_cache_label(struct vt_cache *cache, uint64_t address)
         label = (struct vt_label *)cache->label_blocks->pdata[count / LABELS_PER_BLOCK] +
                 count % LABELS_PER_BLOCK;
         label->address = address;
-        g_hash_table_insert(cache->labels, (void *)address, label);
+        label->detailed = cache->detailed;
+        g_hash_table_insert(cache->labels, label_key(cache, address), label);
     }
     return label;
 }
@@ -215,9 +234,9 @@ void vt_cache_list(struct vt_cache *cache, struct vt_label *label)
     if (label->listed)
         return;
     label->listed = true;
-    label->next_listed = cache->listed[slot];
+    label->next_listed = cache->listed[label->detailed][slot];
     vt_asm_link(&cache->code, label->check_failed, label->next_listed);
-    set_listed(cache, slot, label->check_entry);
+    set_listed(cache, label->detailed, slot, label->check_entry);
 }
 
 /* Ranges only ever grow, so the runtime may read them while they change. */

@@ -78,6 +78,8 @@ struct vt_mark {
     uint32_t swapped : 1;     /* R11 is the program's, and the log's pointer is in the area */
     uint32_t pushed : 1;      /* the stack holds an extra word */
     uint32_t looped : 1;      /* `loop` has counted RCX down */
+    uint32_t peeks : 1;       /* a fault here comes from logging operands */
+    uint32_t owes : 1;        /* an instruction has run whose record is not in the log yet */
     uint32_t commit : 8;      /* this far on, if not 0, the stub has logged its word */
 };
 
@@ -102,6 +104,7 @@ struct vt_label {
     uint32_t check_passed, check_failed; /* the displacements after that check */
     uint32_t next_listed;                /* what the lookup table held before this entry */
     bool listed;
+    bool detailed;
     uint32_t call_stub, jump_stub; /* these ask for a translation */
     uint32_t first_link;
 };
@@ -115,6 +118,9 @@ struct vt_cache {
     bool swapped; /* what the next mark is to say */
     struct vt_mark *marks;
     uint32_t mark_count;
+    uint64_t owes_from; /* if not 0, marks from this address on owe a record */
+    bool detailed;      /* which translation is being made, and whose labels are found */
+    bool logs_allocations;
     GHashTable *labels;
     GPtrArray *label_blocks;
     GArray *links;
@@ -122,14 +128,18 @@ struct vt_cache {
     GHashTable *probes; /* from struct vt_soft_site to 1 + its index in vt_shared.probes */
     uint32_t probe_count;
     uint32_t plan_count;
-    uint32_t listed[VT_LOOKUP_SLOTS];
+    uint32_t listed[VT_TRANSLATIONS][VT_LOOKUP_SLOTS];
 
     /* Shared stubs. Each expects RCX to be saved. */
-    uint32_t full, link_miss, lookup_miss, native, lookup, slow_return;
+    uint32_t full, link_miss, lookup_miss, native;
+    uint32_t lookup[VT_TRANSLATIONS], slow_return[VT_TRANSLATIONS];
 };
 
 struct vt_cache *vt_cache_new(struct vt_shared *shared);
 void vt_cache_free(struct vt_cache *cache);
+
+/* Prepares for `--memory`. */
+void vt_cache_allow_windows(struct vt_cache *cache);
 
 /* Whether the largest translation would still fit. */
 bool vt_cache_has_room(const struct vt_cache *cache);
@@ -139,6 +149,7 @@ static inline void vt_cache_mark(struct vt_cache *cache, struct vt_mark mark)
 {
     mark.offset = cache->code.at;
     mark.swapped = cache->swapped;
+    mark.owes = cache->owes_from && mark.address >= cache->owes_from;
     cache->marks[cache->mark_count++] = mark;
 }
 

@@ -76,6 +76,11 @@ void vt_companion_reset(struct vt_companion *companion)
     start_afresh(companion);
 }
 
+bool vt_companion_in_window(const struct vt_companion *companion)
+{
+    return companion->host->session->options->memory && companion->slot->area->detailed;
+}
+
 static bool answer(struct vt_companion *companion)
 {
     struct vt_space *space = companion->space;
@@ -89,6 +94,7 @@ static bool answer(struct vt_companion *companion)
     if (reason == VT_REASON_LINK || reason == VT_REASON_LOOKUP) {
         VT_LOCKED(&space->lock);
 
+        space->cache->detailed = vt_companion_in_window(companion);
         place = vt_translate(space->unit, space->regions, companion->tid, area->target,
                              reason == VT_REASON_LOOKUP, &error);
     }
@@ -256,6 +262,7 @@ void vt_companion_free(struct vt_companion *companion)
     vt_encoder_stop(encoder, vt_position_at(encoder->walk.at.word));
     vt_encoder_flush(encoder);
     vt_walk_clear(&encoder->walk);
+    vt_window_clear(&encoder->window);
     g_free(companion->anchor);
     vt_space_give_slot(companion->space, companion->slot);
     g_free(companion);

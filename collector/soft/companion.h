@@ -53,6 +53,8 @@ void vt_companion_drain(struct vt_companion *companion);
 /* The same for a stopped thread, whose log and question then start afresh. */
 void vt_companion_reset(struct vt_companion *companion);
 
+bool vt_companion_in_window(const struct vt_companion *companion);
+
 /* Whether the stopped thread had better run natively. Takes the lock. */
 bool vt_companion_wants_doze(struct vt_companion *companion);
 

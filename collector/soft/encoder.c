@@ -4,10 +4,12 @@
 
 #include "collector/soft/sites.h"
 #include "lib/base/units.h"
+#include "lib/recording/memory.h"
 
 #define CLOSING_BYTES 4096
 #define RING_BYTES_PER_MEMO 128
 #define AFTERMATH_BYTES 256
+#define WINDOW_BATCH 1024
 #define EVENTS_MAX_SIZE (2 << 20)
 
 static const struct vt_word disabled = {.remaining.end = VT_END_DISABLED};
@@ -62,6 +64,8 @@ static void end_piece(struct vt_encoder *encoder)
     piece->size = encoder->walk.at.pt.out - piece->trace;
     piece->header.end_ns = encoder->now_ns;
     piece->header.count = instructions_done(encoder);
+    if (encoder->window.open)
+        vt_window_end_piece(&encoder->window, piece);
     vt_output_add(encoder->output, piece);
 }
 
@@ -83,7 +87,8 @@ static size_t room(const struct vt_encoder *encoder)
 static void make_room(struct vt_encoder *encoder)
 {
     if (encoder->piece &&
-        (room(encoder) < VT_WORD_MAX_BYTES || encoder->piece->events.bytes->len > EVENTS_MAX_SIZE))
+        (room(encoder) < VT_WORD_MAX_BYTES || vt_window_is_full(&encoder->window) ||
+         encoder->piece->events.bytes->len > EVENTS_MAX_SIZE))
         vt_encoder_flush(encoder);
     /* Only a forged log can put the cut off for this long. */
     if (encoder->piece &&
@@ -182,6 +187,7 @@ static void put_syscall(struct vt_encoder *encoder, const struct vt_log_syscall 
         vt_pt_tsc(&at->pt, encoder->now_ns);
         vt_pt_disable(&at->pt);
         at->word = &disabled;
+        vt_window_settle(&encoder->window);
     }
     vt_event_put(events, VT_EVENT_SYSCALL, events->instruction,
                  (uint64_t[]){call->number, wait_until(encoder, call->end_tsc), call->arguments[0],
@@ -239,7 +245,7 @@ static void add_sample(struct vt_encoder *encoder, struct vt_cursor *log)
     vt_cursor_read(log, &sample, sizeof(sample));
 
     const struct vt_word *probe = find_word(encoder, sample.word);
-    const uint8_t *bytes = probe && probe->kind == VT_WORD_PROBE
+    const uint8_t *bytes = probe && probe->kind == VT_WORD_PROBE && probe->site
                                ? vt_cursor_take(log, vt_sample_size(probe->site->plan))
                                : NULL;
 
@@ -264,6 +270,87 @@ static void add_return(struct vt_encoder *encoder, struct vt_cursor *log)
               record.tsc));
 }
 
+/* The thread will pass the probes at this instruction again. */
+static void drop_repeated_samples(struct vt_encoder *encoder)
+{
+    struct vt_piece *piece = encoder->piece;
+
+    if (!encoder->last_samples.count ||
+        encoder->last_samples.instruction < encoder->walk.at.path_end)
+        return;
+    g_byte_array_set_size(piece->events.bytes, encoder->last_samples.events_size);
+    piece->events.instruction = encoder->last_samples.events_instruction;
+    piece->samples -= encoder->last_samples.count;
+    encoder->last_samples.count = 0;
+}
+
+/* What follows does not continue the records so far. The thread is stopped. */
+static void break_window(struct vt_encoder *encoder)
+{
+    vt_encoder_flush(encoder);
+    vt_window_discard(&encoder->window);
+}
+
+static void stop_at(struct vt_encoder *encoder, struct vt_position position)
+{
+    struct vt_walk_state *at = &encoder->walk.at;
+    bool rewound = position.kind == VT_POSITION_ON_PATH && position.address == at->word->address;
+
+    if (!vt_encoder_is_stopped(encoder)) {
+        make_room(encoder);
+        if (position.kind == VT_POSITION_ON_PATH) {
+            vt_pt_branches(&at->pt, at->word->remaining.branches - position.remaining.branches, 0);
+            at->path_end -= position.remaining.instructions;
+        } else {
+            vt_walk_end_path(&encoder->walk, position.address);
+        }
+        interrupt(&at->pt, position.address);
+        drop_repeated_samples(encoder);
+    }
+    at->word = &disabled;
+    vt_walk_forget_returns(&encoder->walk);
+
+    /* A thread that is put back to its last word may have logged records beyond it. */
+    bool ran = vt_window_stop(&encoder->window,
+                              position.kind == VT_POSITION_ON_PATH ? position.address : 0);
+
+    if (position.lost_record || (ran && rewound))
+        break_window(encoder);
+}
+
+void vt_encoder_set_window(struct vt_encoder *encoder, bool open)
+{
+    if (encoder->window.open != open)
+        break_window(encoder);
+    encoder->window.open = open;
+}
+
+static void add_allocation(struct vt_encoder *encoder, uint32_t tag, struct vt_cursor *log)
+{
+    struct vt_log_request request;
+    struct vt_log_block block;
+
+    if (tag == VT_LOG_REQUEST) {
+        vt_cursor_read(log, &request, sizeof(request));
+        encoder->window.request = request.size * request.count;
+    } else if (vt_cursor_read(log, &block, sizeof(block)) && block.address && !encoder->muted) {
+        struct vt_event_writer *events = &encoder->piece->events;
+
+        vt_event_put(
+            events, VT_EVENT_ALLOCATION, MAX(instructions_done(encoder), events->instruction),
+            (uint64_t[]){block.address, encoder->window.request, block.return_address}, 3, NULL, 0);
+    }
+}
+
+static void add_window(struct vt_encoder *encoder, struct vt_cursor *log)
+{
+    struct vt_log_window record;
+
+    vt_cursor_read(log, &record, sizeof(record));
+    stop_at(encoder, vt_position_at(find_word(encoder, record.word) ?: encoder->walk.at.word));
+    vt_encoder_set_window(encoder, record.opens);
+}
+
 /* Takes what the walk stopped at, and returns what follows it. */
 static const uint32_t *add_special(struct vt_encoder *encoder, const uint32_t *at,
                                    const uint32_t *end)
@@ -281,10 +368,15 @@ static const uint32_t *add_special(struct vt_encoder *encoder, const uint32_t *a
         add_sample(encoder, &log);
     } else if (id == VT_LOG_RETURN) {
         add_return(encoder, &log);
+    } else if (id == VT_LOG_REQUEST || id == VT_LOG_BLOCK) {
+        add_allocation(encoder, id, &log);
+    } else if (id == VT_LOG_WINDOW) {
+        add_window(encoder, &log);
     } else if (id == VT_LOG_SYSCALL) {
         vt_cursor_read(&log, &call, sizeof(call));
         put_syscall(encoder, &call);
     } else if (word && word->kind == VT_WORD_ARRIVED && !encoder->muted) {
+        vt_window_settle(&encoder->window);
         arrive(encoder, word);
     }
     return (const uint32_t *)log.at;
@@ -303,6 +395,43 @@ static const uint32_t *skip_words(struct vt_encoder *encoder, const uint32_t *lo
     return log;
 }
 
+static const uint32_t *take_words(struct vt_encoder *encoder, const uint32_t *log,
+                                  const uint32_t *end)
+{
+    const uint32_t *next =
+        encoder->muted ? skip_words(encoder, log, end) : vt_walk_words(&encoder->walk, log, end);
+
+    if (next > log)
+        encoder->marker_address = 0;
+    return next;
+}
+
+/* The most words that the piece surely has room for. */
+static size_t make_room_for_words(struct vt_encoder *encoder, size_t wanted)
+{
+    if (encoder->muted)
+        return wanted;
+    make_room(encoder);
+    return CLAMP(room(encoder) / VT_WORD_MAX_BYTES, 1, wanted);
+}
+
+static const uint32_t *add_in_window(struct vt_encoder *encoder, const uint32_t *log,
+                                     const uint32_t *end)
+{
+    uint32_t batch[1 + WINDOW_BATCH + VT_SEGMENT_SLACK / 4] = {0}, *words = batch + 1;
+    size_t most = make_room_for_words(encoder, WINDOW_BATCH), count = most;
+
+    log = vt_window_split(&encoder->window, &encoder->walk, log, end, words, &count);
+    take_words(encoder, words, words + count);
+    if (encoder->muted && log < end && count < most && *log < VT_MAX_WORDS) {
+        vt_window_settle(&encoder->window);
+        take_words(encoder, log, log + 1);
+    }
+    if (encoder->muted)
+        vt_window_discard(&encoder->window);
+    return log < end && count < most ? add_special(encoder, log, end) : log;
+}
+
 void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t count)
 {
     const uint32_t *end = log + count;
@@ -310,16 +439,17 @@ void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t coun
     vt_clock_update(&encoder->clock);
     encoder->totals.words += count;
     while (log < end) {
-        const uint32_t *start = log, *limit = end;
+        if (encoder->window.open) {
+            const uint32_t *start = log;
 
-        if (!encoder->muted) {
-            make_room(encoder);
-            limit = log + CLAMP(room(encoder) / VT_WORD_MAX_BYTES, 1, (size_t)(end - log));
+            log = add_in_window(encoder, log, end);
+            encoder->totals.window_words += log - start;
+            continue;
         }
-        log = encoder->muted ? skip_words(encoder, log, limit)
-                             : vt_walk_words(&encoder->walk, log, limit);
-        if (log > start)
-            encoder->marker_address = 0;
+
+        const uint32_t *limit = log + make_room_for_words(encoder, end - log);
+
+        log = take_words(encoder, log, limit);
         if (log < limit)
             log = add_special(encoder, log, end);
     }
@@ -331,39 +461,6 @@ void vt_encoder_syscall(struct vt_encoder *encoder, const struct vt_log_syscall 
     if (!encoder->muted)
         make_room(encoder);
     put_syscall(encoder, call);
-}
-
-/* The thread will pass the probes at this instruction again. */
-static void drop_repeated_samples(struct vt_encoder *encoder)
-{
-    struct vt_piece *piece = encoder->piece;
-
-    if (!encoder->last_samples.count ||
-        encoder->last_samples.instruction < encoder->walk.at.path_end)
-        return;
-    g_byte_array_set_size(piece->events.bytes, encoder->last_samples.events_size);
-    piece->events.instruction = encoder->last_samples.events_instruction;
-    piece->samples -= encoder->last_samples.count;
-    encoder->last_samples.count = 0;
-}
-
-static void stop_at(struct vt_encoder *encoder, struct vt_position position)
-{
-    struct vt_walk_state *at = &encoder->walk.at;
-
-    if (!vt_encoder_is_stopped(encoder)) {
-        make_room(encoder);
-        if (position.kind == VT_POSITION_ON_PATH) {
-            vt_pt_branches(&at->pt, at->word->remaining.branches - position.remaining.branches, 0);
-            at->path_end -= position.remaining.instructions;
-        } else {
-            vt_walk_end_path(&encoder->walk, position.address);
-        }
-        interrupt(&at->pt, position.address);
-        drop_repeated_samples(encoder);
-    }
-    at->word = &disabled;
-    vt_walk_forget_returns(&encoder->walk);
 }
 
 struct vt_position vt_position_at(const struct vt_word *word)

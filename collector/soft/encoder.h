@@ -7,8 +7,7 @@
 #pragma once
 
 #include "collector/soft/clock.h"
-#include "collector/soft/output.h"
-#include "collector/soft/walk.h"
+#include "collector/soft/memory/window.h"
 
 /* Where a stopped thread is, given all that its log holds. */
 struct vt_position {
@@ -19,6 +18,7 @@ struct vt_position {
     } kind;
     uint64_t address;
     struct vt_remaining remaining;
+    bool lost_record; /* an instruction ran whose operands are not in the log */
 };
 
 struct vt_position vt_position_at(const struct vt_word *word);
@@ -45,6 +45,7 @@ struct vt_encoder {
     struct vt_piece *piece; /* NULL between pieces */
     uint64_t next_position;
     struct vt_walk walk;
+    struct vt_window window;
     struct vt_clock clock;
     uint64_t now_ns;
 
@@ -58,6 +59,7 @@ struct vt_encoder {
 
     struct vt_encoder_totals {
         uint64_t words;
+        uint64_t window_words; /* the part of those in windows, records included */
         uint64_t stalled_ns;
         uint64_t spun_ns; /* the part of that for which the thread kept its CPU */
     } totals;
@@ -78,6 +80,9 @@ void vt_encoder_stop(struct vt_encoder *encoder, struct vt_position position);
 
 /* Hands over the piece so far, unless a sample lies ahead of the last word. */
 void vt_encoder_flush(struct vt_encoder *encoder);
+
+/* Says whether a stopped thread goes on inside a window. */
+void vt_encoder_set_window(struct vt_encoder *encoder, bool open);
 
 /* Ends the piece a little further on. */
 void vt_encoder_cut_soon(struct vt_encoder *encoder);

@@ -5,5 +5,6 @@ if on_x86
     'phase.c', 'recover.c', 'regions.c', 'resident.c', 'restart.c', 'seccomp.c', 'signals.c', 'sites.c',
     'source.c', 'space.c', 'stop.c', 'stubs.c', 'syscalls.c', 'thread.c', 'tracer.c',
     'translate.c', 'unit.c', 'walk.c')
+  sources += files('memory/logging.c', 'memory/moves.c', 'memory/schedule.c', 'memory/window.c')
   deps += subproject('runtime').get_variable('runtime_dep')
 endif

@@ -26,12 +26,23 @@ static void finish(struct vt_output *output, size_t size)
     g_cond_broadcast(&output->shrunk);
 }
 
+static void write_operands(struct vt_output *output, const struct vt_piece *piece)
+{
+    g_autoptr(GByteArray) operands = piece->operands;
+    struct vt_chunk_header header = piece->header;
+
+    header.kind = VT_CHUNK_OPERANDS;
+    vt_writer_chunk(output->session->writer, header, operands->data, operands->len);
+}
+
 static void write_trace(void *data, void *context)
 {
     g_autofree struct vt_piece *piece = data;
     struct vt_output *output = context;
 
     vt_store_sync(output->session->store);
+    if (piece->operands)
+        write_operands(output, piece);
     vt_writer_chunk(output->session->writer, piece->header, piece->trace, piece->size);
     if (g_async_queue_length(output->spare_buffers) < MAX_SPARE_BUFFERS)
         g_async_queue_push_front(output->spare_buffers, piece->trace);

@@ -14,6 +14,7 @@ struct vt_piece {
     uint8_t *trace; /* VT_PIECE_MAX_SIZE bytes */
     size_t size;
     struct vt_event_writer events;
+    GByteArray *operands; /* NULL unless it lies in a window */
     uint64_t samples;
     bool unfinished;
 };

@@ -124,7 +124,11 @@ static struct vt_position for_reason(const struct vt_cache *cache, const struct 
 
     switch (reason & VT_REASON_MASK) {
     case VT_REASON_FULL:
-        return vt_position_at(last);
+        /* There is no last word once a window has opened or closed. */
+        return last->address ? vt_position_at(last) : arriving(area->target);
+    case VT_REASON_ROOM:
+    case VT_REASON_LANES:
+    case VT_REASON_STRING:
     case VT_REASON_SAMPLE:
         return cache->word_count ? vt_position_at(&cache->words[word]) : arriving(area->target);
     case VT_REASON_SYSCALL:
@@ -193,9 +197,15 @@ struct vt_recovered vt_recover(const struct vt_space *space, const struct vt_slo
 
         recovered.position = for_reason(space->cache, slot->area, last, reason);
         recovered.reason = (int)(reason & VT_REASON_MASK);
+        recovered.position.lost_record = recovered.peeked =
+            recovered.reason == VT_REASON_LANES || recovered.reason == VT_REASON_STRING;
     } else {
-        recovered.position = in_cache(space->cache, slot->area, last,
-                                      regs->rip - VT_SHARED_ADDRESS(slot, code), regs);
+        uint32_t offset = regs->rip - VT_SHARED_ADDRESS(slot, code);
+        const struct vt_mark *mark = vt_cache_find_mark(space->cache, offset);
+
+        recovered.position = in_cache(space->cache, slot->area, last, offset, regs);
+        recovered.position.lost_record = mark->owes;
+        recovered.peeked = mark->peeks;
     }
     regs->rip = recovered.position.address;
     return recovered;

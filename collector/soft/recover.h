@@ -8,7 +8,8 @@
 
 struct vt_recovered {
     struct vt_position position;
-    int reason; /* why it is in the runtime, or -1 */
+    int reason;  /* why it is in the runtime, or -1 */
+    bool peeked; /* it was logging operands */
 };
 
 /*

@@ -34,6 +34,7 @@ struct vt_code {
     uint64_t file_address; /* less an address, it gives that address's file offset */
     const struct vt_function *function;
     struct vt_file_sites *sites;
+    bool allocates; /* the translator's: its calls are to be logged as allocations */
 
     uint8_t copy[VT_CHANGEABLE_SIZE];
 };

@@ -78,6 +78,12 @@ void vt_signal_deliver(struct vt_thread *thread, int signal, uint64_t stopped_at
     ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &info);
     if (is_timer(&info) && put_off(thread, signal))
         return;
+    /* The instruction itself will fault, and the kernel then tells the handler the right cause. */
+    if ((signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0 && thread->recovered.peeked &&
+        vt_companion_in_window(thread->companion)) {
+        thread->peek_faulted = true;
+        signal = 0;
+    }
     thread->last_signal =
         (struct vt_exit_record){.fault_address = thread->regs.rip, .signal = signal};
     if ((signal == SIGILL || signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS) &&

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "collector/process.h"
+#include "collector/soft/memory/schedule.h"
 #include "collector/soft/syscalls.h"
 #include "lib/base/io.h"
 #include "lib/base/lock.h"
@@ -157,6 +158,8 @@ struct vt_space *vt_space_new(struct vt_session *session, struct vt_sites *sites
         return NULL;
     }
     space->mapped = true;
+    if (session->options->memory)
+        vt_schedule_init(space->cache, session->options->memory == VT_MEMORY_FULL);
     space->regions = vt_regions_new(session, sites, space->cache, space->memory_fd, space->id);
     space->unit = vt_unit_new(space->cache);
     return space;

@@ -38,7 +38,8 @@ void vt_stub_dispatch(struct vt_cache *cache)
 {
     vt_asm_to_area(&cache->code, AREA_RAX, VT_AX);
     mark_saved(cache, (struct vt_mark){.where = VT_WHERE_TO_TARGET, .scratch = 1 + VT_AX});
-    vt_asm_look_up(&cache->code, PLACE_OF(lookup));
+    vt_asm_look_up(&cache->code,
+                   PLACE_OF(lookup) + (int32_t)(cache->detailed * sizeof(*cache->shared->lookup)));
     vt_asm_from_area(&cache->code, VT_AX, AREA_RAX);
     vt_asm_jump_rcx(&cache->code);
 }
@@ -55,7 +56,6 @@ static uint32_t pop_target(struct vt_cache *cache)
 
 void vt_stub_shared(struct vt_cache *cache)
 {
-    struct vt_asm *code = &cache->code;
     struct vt_mark to_target = {.where = VT_WHERE_TO_TARGET};
 
     cache->full = enter_runtime(cache, (struct vt_mark){.where = VT_WHERE_AT_WORD}, VT_REASON_FULL);
@@ -65,9 +65,13 @@ void vt_stub_shared(struct vt_cache *cache)
 
     cache->shared->watched_return = pop_target(cache);
     enter_runtime(cache, to_target, VT_REASON_RETURN);
-    cache->slow_return = pop_target(cache);
-    cache->lookup = begin_saved(cache, VT_WHERE_TO_TARGET);
-    vt_asm_low_half_of_area(code, VT_AREA_TARGET);
+}
+
+void vt_stub_lookup(struct vt_cache *cache)
+{
+    cache->slow_return[cache->detailed] = pop_target(cache);
+    cache->lookup[cache->detailed] = begin_saved(cache, VT_WHERE_TO_TARGET);
+    vt_asm_low_half_of_area(&cache->code, VT_AREA_TARGET);
     vt_stub_dispatch(cache);
 }
 
@@ -107,6 +111,32 @@ uint32_t vt_stub_log(struct vt_cache *cache, struct vt_word word)
 
     cache->shared->points[id].resume = cache->code.at;
     return full;
+}
+
+struct vt_point *vt_stub_visit(struct vt_cache *cache, struct vt_mark mark, uint32_t reason)
+{
+    struct vt_word word = {.kind = VT_WORD_PROBE,
+                           .address = mark.address,
+                           .remaining = {mark.instructions, mark.branches}};
+    uint32_t id = vt_cache_add_word(cache, word);
+
+    enter_runtime(cache, mark, id << VT_REASON_BITS | reason);
+    cache->shared->points[id].resume = cache->code.at;
+    return &cache->shared->points[id];
+}
+
+void vt_stub_check_room(struct vt_cache *cache, struct vt_mark mark)
+{
+    struct vt_asm *code = &cache->code;
+
+    vt_asm_prefetch_log(code, PREFETCH_BYTES);
+    vt_asm_second_log_byte(code);
+
+    uint32_t full = vt_asm_jrcxz(code), over = vt_asm_short_jump(code);
+
+    vt_asm_link_short(code, full, code->at);
+    vt_stub_visit(cache, mark, VT_REASON_ROOM);
+    vt_asm_link_short(code, over, code->at);
 }
 
 void vt_stub_swap_in(struct vt_cache *cache)
@@ -183,7 +213,7 @@ uint32_t vt_stub_check_return(struct vt_cache *cache, struct vt_group *group, ui
     uint32_t passed = vt_asm_jrcxz(code);
 
     g_array_append_val(group->return_checks, passed);
-    vt_asm_jump(code, cache->slow_return);
+    vt_asm_jump(code, cache->slow_return[cache->detailed]);
 
     uint32_t full = vt_stub_full(cache);
 
@@ -206,7 +236,7 @@ void vt_stub_return(struct vt_cache *cache, struct vt_probe_stubs *probes, uint1
         vt_asm_to_area(code, VT_AREA_TARGET, VT_CX);
         vt_asm_add(code, VT_SP, 8 + extra);
         begin_saved(cache, VT_WHERE_TO_TARGET);
-        vt_asm_jump(code, cache->lookup);
+        vt_asm_jump(code, cache->lookup[cache->detailed]);
         vt_stub_due_probes(cache, probes);
         return;
     }
@@ -220,7 +250,7 @@ void vt_stub_return(struct vt_cache *cache, struct vt_probe_stubs *probes, uint1
     mark_saved(cache, mark);
     vt_asm_ret(code);
     vt_asm_link_short(code, unknown, begin_saved(cache, VT_WHERE_AT_RETURN));
-    vt_asm_jump(code, cache->slow_return);
+    vt_asm_jump(code, cache->slow_return[cache->detailed]);
     vt_stub_due_probes(cache, probes);
 }
 

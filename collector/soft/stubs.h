@@ -27,6 +27,9 @@ static inline struct vt_mark vt_mark_to(uint64_t address)
 /* Writes the stubs that all code shares. */
 void vt_stub_shared(struct vt_cache *cache);
 
+/* And those that all code of the current translation shares. */
+void vt_stub_lookup(struct vt_cache *cache);
+
 /* Writes the stubs that ask for @label to be translated. */
 void vt_stub_ask(struct vt_cache *cache, struct vt_label *label);
 
@@ -46,6 +49,12 @@ uint32_t vt_stub_append(struct vt_cache *cache, struct vt_word word);
 
 /* Logs @word, and returns a short branch that must lead to a vt_stub_full(). */
 uint32_t vt_stub_log(struct vt_cache *cache, struct vt_word word);
+
+/* Under @mark, which is at an instruction, enters the runtime for @reason, and comes back. */
+struct vt_point *vt_stub_visit(struct vt_cache *cache, struct vt_mark mark, uint32_t reason);
+
+/* The same, to start a new segment, if this one is full. */
+void vt_stub_check_room(struct vt_cache *cache, struct vt_mark mark);
 
 /* A way out for vt_stub_log(), in a place that nothing falls into. Returns that place. */
 uint32_t vt_stub_full(struct vt_cache *cache);

@@ -4,6 +4,7 @@
 
 #include "collector/perf_map.h"
 #include "collector/process.h"
+#include "collector/soft/memory/schedule.h"
 #include "collector/soft/restart.h"
 #include "collector/soft/seccomp.h"
 #include "collector/soft/signals.h"
@@ -89,6 +90,7 @@ static void leave_cache(struct vt_thread *thread)
 uint64_t vt_thread_park(struct vt_thread *thread)
 {
     thread->recovered.reason = -1;
+    thread->recovered.peeked = thread->recovered.position.lost_record = false;
     if (thread->state != VT_THREAD_COMPLETING)
         ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->regs);
 
@@ -232,6 +234,10 @@ void vt_thread_enter(struct vt_thread *thread, int signal)
     struct user_regs_struct *regs = &thread->regs;
 
     g_mutex_lock(&companion->lock);
+    if (thread->tracer->session->options->memory)
+        vt_schedule_enter(cache, companion->slot, thread->peek_faulted);
+    thread->peek_faulted = false;
+    vt_encoder_set_window(&companion->encoder, vt_companion_in_window(companion));
     thread->needs_anchor |= vt_phase_update(companion);
     if (thread->needs_anchor && !companion->encoder.muted)
         vt_companion_begin_span(companion, regs);
@@ -248,7 +254,8 @@ void vt_thread_enter(struct vt_thread *thread, int signal)
     if (vt_restart_is_pending(regs)) {
         regs->rip = enter_in_syscall(thread);
     } else {
-        regs->rip = VT_SHARED_ADDRESS(companion->slot, code) + cache->lookup;
+        regs->rip = VT_SHARED_ADDRESS(companion->slot, code) +
+                    cache->lookup[vt_companion_in_window(companion)];
         regs->r11 = companion->slot->area->log;
     }
     thread->state = VT_THREAD_INSIDE;

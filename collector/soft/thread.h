@@ -48,6 +48,7 @@ struct vt_thread {
     bool job_stopped;
     bool checked; /* nothing is known to forbid tracing it */
     bool needs_anchor;
+    bool peek_faulted; /* logging an operand did, so its instruction is to run outside a window */
     char *name;
 
     struct user_regs_struct regs; /* while parked or completing */

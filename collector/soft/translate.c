@@ -1,5 +1,6 @@
 #include "collector/soft/translate.h"
 
+#include "collector/soft/memory/logging.h"
 #include "collector/soft/operand.h"
 #include "collector/soft/stubs.h"
 
@@ -30,6 +31,7 @@ struct translation {
     bool copying; /* a VT_WHERE_COPY mark covers the next instruction */
     bool falls;   /* the code so far runs on into what comes next */
     bool r11_changed;
+    struct vt_logging logging;
 };
 
 /* Where a branch leads: in this unit, in another of its function, or to a label's entries. */
@@ -303,6 +305,15 @@ static void emit_inside_probes(struct translation *t, const struct vt_unit_insn 
     t->copying = false;
 }
 
+static void emit_logging(struct translation *t, const struct vt_unit_insn *insn)
+{
+    if (!vt_logging_prepare(&t->logging, t->unit->code, insn))
+        return;
+    swap_r11(t, false, vt_mark_at(insn->address, insn->remaining));
+    vt_logging_before(&t->logging, t->unit->code);
+    t->copying = false;
+}
+
 static void emit_return(struct translation *t, const struct vt_unit_insn *insn)
 {
     enum {
@@ -382,6 +393,11 @@ static void emit_plain(struct translation *t, const struct vt_unit_insn *insn, i
     t->r11_changed |= insn->writes_r11;
     mark.address += insn->insn.size;
     mark.instructions--;
+    if (t->cache->owes_from) {
+        swap_r11(t, false, mark);
+        vt_logging_after(&t->logging, mark);
+        t->copying = false;
+    }
     if (insn->ends || insn->next != index + 1 || t->unit->insns[insn->next].label)
         swap_r11(t, false, mark);
     flow_to(t, index, next_of(t, insn));
@@ -404,6 +420,8 @@ static void emit_insn(struct translation *t, int32_t index)
     t->falls = false;
     if (t->unit->code->sites && vt_sites_are_inside(t->unit->code->sites))
         emit_inside_probes(t, insn);
+    if (t->cache->detailed || t->unit->code->allocates)
+        emit_logging(t, insn);
     if (plain) {
         emit_plain(t, insn, index);
         return;
@@ -486,9 +504,11 @@ static void emit(struct vt_unit *unit, struct vt_regions *regions, struct vt_cod
                  struct vt_label *label)
 {
     g_autoptr(GArray) fixups = g_array_new(FALSE, FALSE, sizeof(struct fixup));
-    struct translation t = {unit, unit->cache, &unit->cache->code, fixups};
+    struct translation t = {unit, unit->cache, &unit->cache->code, fixups,
+                            .logging.cache = unit->cache};
 
     unit->code = code;
+    code->allocates = t.cache->logs_allocations && vt_logging_is_allocator(code);
     /* Not into a cache line that a thread is running, which would flush its pipeline. */
     vt_asm_align(t.out, 64);
     if (label->group) {

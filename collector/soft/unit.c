@@ -380,6 +380,8 @@ void vt_unit_scan(struct vt_unit *unit, struct vt_code *code, uint64_t entry)
         scan_run(unit, g_array_index(unit->pending, uint64_t, i));
     lay_out(unit, entry);
     measure(unit);
-    spare_checks(unit);
+    /* Records use up the slack that words would. */
+    if (!unit->cache->detailed && !code->allocates)
+        spare_checks(unit);
     mark_cycles(unit);
 }

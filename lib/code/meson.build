@@ -1,2 +1,2 @@
-sources += files('aarch64.c', 'graph.c', 'isa.c', 'x86.c')
+sources += files('aarch64.c', 'graph.c', 'isa.c', 'operands.c', 'x86.c')
 deps += cc.find_library('Zydis')

@@ -29,6 +29,7 @@ enum vt_chunk_kind {
     VT_CHUNK_TRACE,       /* piece number @position of stream @id, from a sync point */
     VT_CHUNK_EVENTS,      /* the events (events.h) within that piece, written before or after it */
     VT_CHUNK_HITS,        /* samples that a probe took outside the trace, to be joined by order */
+    VT_CHUNK_OPERANDS = 0x10, /* those (memory.h) of a piece that lies in a window of --memory */
 };
 
 /* Followed by @stored_size bytes: one zstd frame, with a checksum, of @size bytes. */

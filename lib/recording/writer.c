@@ -9,6 +9,7 @@
 #include "lib/recording/records.h"
 
 #define COMPRESSION_LEVEL 1
+#define OPERANDS_LEVEL (-1)
 #define HURRIED_LEVEL (-50)
 #define BATCH_SIZE (256 << 10)
 /* Under a size limit, trace stops this far short of it, so that the closing records still fit. */
@@ -233,7 +234,8 @@ bool vt_writer_chunk(struct vt_writer *writer, struct vt_chunk_header header, co
     const GByteArray *chunk = compressor->chunk;
     bool written = true;
 
-    ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, writer->level);
+    ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel,
+                           header.kind == VT_CHUNK_OPERANDS ? OPERANDS_LEVEL : writer->level);
     compress(compressor, header, data, size);
     if (writer->divert && header.kind >= VT_CHUNK_TRACE)
         writer->divert(chunk->data, chunk->len, writer->divert_data);

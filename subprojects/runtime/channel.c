@@ -85,6 +85,7 @@ static uint32_t segment_room(const struct vt_area *area)
 
 bool vt_log_next_segment(struct vt_area *area)
 {
+    area->segments_left -= area->segments_left > 1;
     *(uint32_t *)area->log = VT_LOG_PAD;
     vt_log_commit(area, (void *)(area->log + segment_room(area)));
 
@@ -103,7 +104,7 @@ bool vt_log_next_segment(struct vt_area *area)
     return vt_supervised(area);
 }
 
-void *vt_log_begin(struct vt_area *area, enum vt_log_tag tag, uint32_t size)
+void *vt_log_begin(struct vt_area *area, uint32_t tag, uint32_t size)
 {
     if (segment_room(area) <= VT_SEGMENT_SLACK + sizeof(uint32_t) + size &&
         !vt_log_next_segment(area))

@@ -18,6 +18,21 @@ static uint64_t resume_at(const struct vt_area *area, uint32_t word, bool superv
     return supervised ? cached(area, point->resume) : point->address;
 }
 
+/* The way to area.target. */
+static uint64_t look_up(const struct vt_area *area)
+{
+    return cached(area, vt_shared(area)->lookup_resume[area->detailed]);
+}
+
+static uint64_t end_segment(struct vt_area *area, uint32_t word)
+{
+    bool supervised = vt_log_next_segment(area) && vt_watches_check(area, 0);
+
+    if (supervised && area->segments_left == 1)
+        return vt_window_switch(area, word) ? look_up(area) : area->target;
+    return resume_at(area, word, supervised);
+}
+
 static enum vt_syscall_action syscall_action(const struct vt_area *area)
 {
     const struct vt_shared *shared = vt_shared(area);
@@ -86,7 +101,7 @@ static uint64_t after_syscall(struct vt_area *area, uint64_t next)
     record->end_tsc = end_tsc;
     vt_log_commit(area, record + 1);
     area->target = next;
-    return cached(area, vt_shared(area)->lookup_resume);
+    return look_up(area);
 }
 
 static uint64_t next_address(struct vt_area *area)
@@ -95,11 +110,16 @@ static uint64_t next_address(struct vt_area *area)
 
     switch (area->reason & VT_REASON_MASK) {
     case VT_REASON_FULL:
-        word = ((const uint32_t *)area->log)[-1];
-        return resume_at(area, word, vt_log_next_segment(area) && vt_watches_check(area, 0));
+        return end_segment(area, ((const uint32_t *)area->log)[-1]);
+    case VT_REASON_ROOM:
+        return end_segment(area, word);
+    case VT_REASON_LANES:
+        vt_peek_lanes(area, word);
+        return resume_at(area, word, true);
+    case VT_REASON_STRING:
+        return resume_at(area, word, vt_peek_string(area, word));
     case VT_REASON_RETURN:
-        return vt_watches_check(area, area->target) ? cached(area, vt_shared(area)->lookup_resume)
-                                                    : area->target;
+        return vt_watches_check(area, area->target) ? look_up(area) : area->target;
     case VT_REASON_SAMPLE:
         return resume_at(area, word, vt_sample(area, word));
     case VT_REASON_LINK:

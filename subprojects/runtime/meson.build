@@ -4,6 +4,7 @@ capture_dep = subproject('capture').get_variable('capture_dep')
 script = files('runtime.ld')
 
 linked = executable('runtime.elf', 'gates.S', 'channel.c', 'main.c', 'sample.c', 'watch.c',
+  'operands.c', 'window.c',
   dependencies: capture_dep,
   c_args: ['-ffreestanding', '-mgeneral-regs-only', '-fPIE', '-fno-stack-protector',
            '-fcf-protection=none', '-fno-asynchronous-unwind-tables', '-fno-strict-aliasing',

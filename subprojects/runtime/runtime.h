@@ -14,7 +14,7 @@
 uint64_t vt_runtime_main(struct vt_area *area);
 
 /* Room for a record of @size bytes after its @tag, or NULL if vtrace is gone. */
-void *vt_log_begin(struct vt_area *area, enum vt_log_tag tag, uint32_t size);
+void *vt_log_begin(struct vt_area *area, uint32_t tag, uint32_t size);
 void vt_log_commit(struct vt_area *area, const void *end);
 
 /* These are false if vtrace is gone. */
@@ -31,6 +31,14 @@ bool vt_watches_check(struct vt_area *area, uint64_t returned_to);
 uint32_t vt_watches_active(const struct vt_area *area);
 void vt_watches_begin(struct vt_area *area, uint32_t kinds);
 
+/* Opens or closes a window at @word, and sets area.target to its address. False if vtrace is gone.
+ */
+bool vt_window_switch(struct vt_area *area, uint32_t word);
+
+void vt_peek_lanes(struct vt_area *area, uint32_t word);
+/* False if vtrace is gone. */
+bool vt_peek_string(struct vt_area *area, uint32_t word);
+
 /* The read_memory of struct vt_capture_hooks. */
 bool vt_read_memory(void *thread, uint64_t address, void *out, unsigned size, bool string);
 uint64_t vt_read_vector(unsigned number);
@@ -41,6 +49,12 @@ extern const char vt_gate_syscall[], vt_gate_sigreturn[];
 static inline const struct vt_shared *vt_shared(const struct vt_area *area)
 {
     return (const struct vt_shared *)((uintptr_t)area + VT_AREA_SPAN);
+}
+
+static inline uint32_t vt_random_below(struct vt_area *area, uint64_t bound)
+{
+    area->random = area->random * 6364136223846793005ULL + 1442695040888963407ULL;
+    return (area->random >> 32) * bound >> 32;
 }
 
 static inline long vt_syscall(long number, long a, long b, long c, long d, long e)

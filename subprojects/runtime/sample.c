@@ -90,8 +90,7 @@ static void take_snapshot(const struct vt_area *area, struct vt_snapshot *snapsh
 /* Uniform over 0 to 2 * (@period - 1): a fixed stride would alias with the program's loops. */
 static uint32_t hits_to_skip(struct vt_area *area, uint64_t period)
 {
-    area->random = area->random * 6364136223846793005ULL + 1442695040888963407ULL;
-    return (area->random >> 32) * (2 * period - 1) >> 32;
+    return vt_random_below(area, 2 * period - 1);
 }
 
 static uint64_t mean_period(const struct vt_probe *probe, uint64_t hits)

@@ -22,6 +22,9 @@
 #define VT_REASON_SIGRET 6  /* it was rt_sigreturn, to area.return_to */
 #define VT_REASON_NATIVE 7  /* at area.target, an instruction that cannot run in the cache */
 #define VT_REASON_RETURN 8  /* a return to area.target, which may end a watched call */
+#define VT_REASON_ROOM 9    /* a segment has no room for a record; ECX has a word, as for a probe */
+#define VT_REASON_LANES 10  /* a record needs the values of a masked access; ECX likewise */
+#define VT_REASON_STRING 11 /* a string instruction needs its preface; ECX likewise */
 #define VT_REASON_BITS 4
 #define VT_REASON_MASK 15
 
@@ -44,6 +47,7 @@
 
 #ifndef __ASSEMBLER__
 #include <capture.h>
+#include <lanes.h>
 #include <stddef.h>
 
 #define VT_LOOKUP_SLOTS 65536
@@ -63,6 +67,8 @@
 /* Most answers come within this many cycles, sooner than a sleeping thread could wake. */
 #define VT_SPIN_CYCLES 300000
 #define VT_SYSCALL_SIZE 2
+/* Under `--memory`, code has a second translation, which logs operands, for use in windows. */
+#define VT_TRANSLATIONS 2
 
 enum vt_dwarf_register {
     VT_RAX,
@@ -100,7 +106,7 @@ struct vt_runtime_header {
 struct vt_point {
     uint64_t address; /* the original instruction that comes next */
     uint32_t resume;  /* offset in vt_shared.code */
-    uint32_t probe;
+    uint32_t probe;   /* or what lanes.h says, for VT_REASON_LANES and VT_REASON_STRING */
 };
 
 struct vt_probe {
@@ -136,10 +142,14 @@ struct vt_range {
 
 struct vt_shared {
     uint8_t runtime[16384];
-    uint32_t lookup[VT_LOOKUP_SLOTS]; /* by a target's low 16 bits, the first entry to try */
-    uint32_t lookup_resume;           /* offset in @code of the indirect jump to area.target */
-    uint32_t watched_return;          /* and that of the stub for VT_REASON_RETURN */
-    uint32_t watched_count;           /* past VT_MAX_WATCHED, all memory is watched */
+    uint32_t lookup[VT_TRANSLATIONS]
+                   [VT_LOOKUP_SLOTS]; /* by a target's low 16 bits, the first entry to try */
+    uint32_t
+        lookup_resume[VT_TRANSLATIONS]; /* offset in @code of the indirect jump to area.target */
+    uint32_t watched_return;            /* and that of the stub for VT_REASON_RETURN */
+    uint32_t watched_count;             /* past VT_MAX_WATCHED, all memory is watched */
+    uint32_t window_segments;           /* the length of a window, or 0 if it never closes */
+    uint32_t gap_segments;              /* that of the gap between two, in the long run */
     uint8_t syscall_actions[VT_SYSCALLS];
     struct vt_range watched[VT_MAX_WATCHED];
     struct vt_probe probes[VT_MAX_PROBES];
@@ -158,6 +168,43 @@ enum vt_log_tag {
     VT_LOG_SYSCALL,
     VT_LOG_SAMPLE,
     VT_LOG_RETURN,
+    VT_LOG_WINDOW,
+    VT_LOG_REQUEST, /* translated code writes this and the rest too */
+    VT_LOG_BLOCK,
+    VT_LOG_OPERANDS = 1 << 30, /* a bit: see vt_operands_tag() */
+};
+
+/* For a record of @words 64-bit words, by an instruction with @key. */
+static inline uint32_t vt_operands_tag(uint32_t key, uint32_t words)
+{
+    return VT_LOG_OPERANDS | key << 8 | words;
+}
+
+static inline uint32_t vt_tag_words(uint32_t tag)
+{
+    return tag & 31;
+}
+
+static inline uint32_t vt_tag_key(uint32_t tag)
+{
+    return tag >> 8 & ((1U << VT_KEY_BITS) - 1);
+}
+
+/* The thread stops at the place of @word, and starts again in the other translation. */
+struct __attribute__((packed)) vt_log_window {
+    uint32_t word;
+    uint32_t opens;
+};
+
+/* An allocator has been called, and is about to return. */
+struct __attribute__((packed)) vt_log_request {
+    uint64_t size;
+    uint64_t count;
+};
+
+struct __attribute__((packed)) vt_log_block {
+    uint64_t address;
+    uint64_t return_address;
 };
 
 /* The thread waited for vtrace from @start_tsc, if that is before @end_tsc. */
@@ -222,8 +269,13 @@ struct vt_area {
     uint64_t resume_r11;
     uint32_t reason;
     uint32_t ring_size;
-    uint64_t guard_flags;  /* as lahf and seto leave them in AX */
-    uint64_t returns_base; /* the address of @returns, over 8: its low 16 bits are zero */
+    uint64_t guard_flags;   /* as lahf and seto leave them in AX */
+    uint64_t returns_base;  /* the address of @returns, over 8: its low 16 bits are zero */
+    uint64_t addresses[2];  /* of the operands that are being logged */
+    uint32_t detailed;      /* a window is open: the thread runs the second translation */
+    uint32_t segments_left; /* one more than until that changes, or 0 for never */
+    uint32_t gap_segments;
+    uint64_t result_slot; /* where posix_memalign() is to store its block, or 0 */
     uint64_t random;
     int64_t pid;
     uint32_t vain_spins;
@@ -275,6 +327,14 @@ _Static_assert(offsetof(struct vt_area, reason) == VT_AREA_REASON, "offsets");
 static inline bool vt_should_spin(uint32_t vain_spins)
 {
     return vain_spins < 3 || vain_spins % 32 == 0;
+}
+
+/* For a thread that changes translation. @watched, the way into the runtime, serves both. */
+static inline void vt_forget_returns(struct vt_area *area, uint64_t watched)
+{
+    for (size_t i = 0; i < sizeof(area->returns) / sizeof(*area->returns); i++)
+        if (area->returns[i] && area->returns[i] != watched)
+            area->returns[i] = 0;
 }
 
 static inline uint32_t vt_sample_size(const struct vt_plan *plan)

@@ -1,0 +1,41 @@
+#include "collector/soft/memory/schedule.h"
+
+/* A segment is about 6,000 instructions inside a window, and 150,000 outside. */
+#define WINDOW_SEGMENTS 48
+#define GAP_SEGMENTS 128
+/* The first is long, so that it holds all of a very short program. */
+#define FIRST_WINDOW_SEGMENTS 256
+#define FIRST_GAP_SEGMENTS 4
+
+void vt_schedule_init(struct vt_cache *cache, bool full)
+{
+    vt_cache_allow_windows(cache);
+    cache->shared->window_segments = full ? 0 : WINDOW_SEGMENTS;
+    cache->shared->gap_segments = GAP_SEGMENTS;
+}
+
+static void switch_window(const struct vt_cache *cache, const struct vt_slot *slot, bool open,
+                          uint32_t segments_left)
+{
+    slot->area->detailed = open;
+    slot->area->segments_left = segments_left;
+    vt_forget_returns(slot->area, VT_SHARED_ADDRESS(slot, code) + cache->shared->watched_return);
+}
+
+void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot, bool faulted)
+{
+    struct vt_area *area = slot->area;
+    bool full = !cache->shared->window_segments;
+
+    area->result_slot = 0;
+    if (faulted) {
+        switch_window(cache, slot, false, 1);
+    } else if (!area->gap_segments) {
+        /* The slot is new. Later threads go on from where the last in it left off. */
+        area->gap_segments = FIRST_GAP_SEGMENTS;
+        area->detailed = true;
+        area->segments_left = full ? 0 : FIRST_WINDOW_SEGMENTS;
+    } else if (full && !area->detailed) {
+        switch_window(cache, slot, true, 0);
+    }
+}

@@ -1,0 +1,53 @@
+/* What `record --memory` adds to a recording, as docs/format/memory.md specifies it. */
+#pragma once
+
+#include <lanes.h>
+
+#include "lib/recording/events.h"
+
+/* A heap block's address and size, and the address that its allocator returned to. */
+#define VT_EVENT_ALLOCATION ((enum vt_event_kind)0x11)
+
+/* Starts a VT_CHUNK_OPERANDS. A code for each word follows, and then the bytes that codes call for.
+ */
+struct vt_operands_header {
+    uint32_t words;
+    uint32_t continues; /* 1 if no instruction is missing between the piece before and this one */
+};
+
+/* A word is stored as its difference from the last in its slot, with the sign in the lowest bit. */
+#define VT_SLOT_BITS 14
+#define VT_MAX_RECORD_WORDS 31
+#define VT_SLOTS ((1 << VT_SLOT_BITS) + VT_MAX_RECORD_WORDS)
+/* A code below this is the difference itself. One from here on stands for 1 to 8 bytes of it. */
+#define VT_LONG_CODE 248
+
+static inline uint32_t vt_first_slot(uint32_t key)
+{
+    return key >> (VT_KEY_BITS - VT_SLOT_BITS);
+}
+
+static inline unsigned vt_code_size(uint8_t code)
+{
+    return code < VT_LONG_CODE ? 0 : code - (VT_LONG_CODE - 1);
+}
+
+/* Returns the code, and writes 8 @bytes of which vt_code_size() count. */
+static inline uint8_t vt_pack_difference(uint64_t difference, uint8_t *bytes)
+{
+    uint64_t folded = difference << 1 ^ -(difference >> 63);
+    uint64_t long_code = VT_LONG_CODE + (63 - __builtin_clzll(folded | 1)) / 8;
+
+    memcpy(bytes, &folded, sizeof(folded));
+    return MIN(folded, long_code);
+}
+
+/* Reads 8 @bytes, whatever the code. */
+static inline uint64_t vt_unpack_difference(uint8_t code, const uint8_t *bytes)
+{
+    uint64_t folded, is_long = -(uint64_t)(code >= VT_LONG_CODE);
+
+    memcpy(&folded, bytes, sizeof(folded));
+    folded = (folded & UINT64_MAX >> (~code & 7) * 8 & is_long) | (code & ~is_long);
+    return folded >> 1 ^ -(folded & 1);
+}

@@ -33,6 +33,9 @@ void vt_session_abort(struct vt_session *session, GError *error);
 /* Ends it as planned. @reason is a constant. */
 void vt_session_end(struct vt_session *session, const char *reason);
 
+/* Counts `--duration` from now, for a source that needed time to get going. Session thread only. */
+void vt_session_restart_duration(struct vt_session *session);
+
 /* Has the flight recorder, if there is one, save what led up to @time_ns. @reason is a constant. */
 void vt_session_save(struct vt_session *session, uint64_t time_ns, const char *reason);
 

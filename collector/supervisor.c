@@ -33,6 +33,7 @@ struct supervisor {
     struct vt_budget *budget;
     struct vt_flight *flight;
     uint64_t saves;
+    guint duration_timer;
 
     GMutex lock; /* for these */
     bool ending;
@@ -141,6 +142,7 @@ static void on_writer_failed(const GError *error, void *data)
 
 static gboolean on_duration(void *data)
 {
+    ((struct supervisor *)data)->duration_timer = 0;
     end(data, "the duration was over");
     return G_SOURCE_REMOVE;
 }
@@ -183,6 +185,17 @@ static guint milliseconds(uint64_t time_ns)
     return (guint)MIN((time_ns + VT_MS - 1) / VT_MS, G_MAXUINT);
 }
 
+void vt_session_restart_duration(struct vt_session *session)
+{
+    struct supervisor *supervisor = supervisor_of(session);
+    uint64_t duration_ns = session->options->duration_ns;
+
+    g_clear_handle_id(&supervisor->duration_timer, g_source_remove);
+    if (duration_ns)
+        supervisor->duration_timer =
+            g_timeout_add(milliseconds(duration_ns), on_duration, supervisor);
+}
+
 static void commit(struct supervisor *supervisor)
 {
     GError *error = NULL;
@@ -199,8 +212,7 @@ static void begin_tracing(struct supervisor *supervisor)
 
     if (options->budget_percent)
         supervisor->budget = vt_budget_new(&supervisor->sources, options->budget_percent);
-    if (options->duration_ns)
-        g_timeout_add(milliseconds(options->duration_ns), on_duration, supervisor);
+    vt_session_restart_duration(&supervisor->session);
     g_timeout_add(PROGRESS_MS, on_progress, &supervisor->session);
     if (!is_ending(supervisor))
         commit(supervisor);

@@ -94,6 +94,8 @@ static void enter(struct vt_thread *thread)
     } else if (thread->job_stopped) {
         vt_thread_resume(thread, PTRACE_LISTEN, 0);
     } else {
+        if (!tracer->has_traced && !tracer->bursts.entering)
+            vt_session_restart_duration(tracer->session);
         tracer->has_traced = true;
         if (tracer->bursts.entering)
             tracer->bursts.entering(tracer->bursts.data, thread);

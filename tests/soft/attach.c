@@ -27,9 +27,11 @@ static int64_t cycle(const GPid *pids, size_t count)
     int64_t instructions = 0;
 
     for (int i = 0; i < CYCLES; i++) {
-        vt_run_ok(VT_RECORD "--no-values -p %d %s --duration 20ms", pids[i / 2 % count],
-                  i % 2 ? "--full" : "");
-        if (i % 20 == 1)
+        bool counted = i % 40 == 1;
+
+        vt_run_ok(VT_RECORD "--no-values -p %d %s --duration %dms", pids[i / 2 % count],
+                  i % 2 ? "--full" : "", counted ? 300 : 20);
+        if (counted)
             instructions += vt_int(vt_item(vt_report("summary"), "rows", 0), "instructions");
     }
     for (size_t i = 0; i < count; i++)

@@ -42,13 +42,18 @@ Test(failures, the_earlier_recording_is_kept_and_the_new_one_is_private)
 
 Test(failures, the_command_inherits_just_what_vtrace_did)
 {
-    const char *show = "sh -c 'ls /proc/$$/fd; grep -E \"^Sig(Blk|Ign)\" /proc/$$/status; ulimit "
-                       "-a; env; exit 42'";
-    struct vt_run plain = vt_run("trap '' USR1; env -u _ %s 7</dev/null", show);
-    struct vt_run traced = vt_run("trap '' USR1; " VT_RECORD "-- env -u _ %s 7</dev/null", show);
+    /* A shell blocks signals while it starts a child, so those are read with no shell. */
+    static const char *const shows[] = {"sh -c 'ls /proc/$$/fd; ulimit -a; env; exit 42'",
+                                        "grep -E '^Sig(Blk|Ign)' /proc/self/status"};
 
-    cr_assert_str_eq(traced.out, plain.out);
-    cr_assert_eq(traced.status, 42);
+    for (size_t i = 0; i < G_N_ELEMENTS(shows); i++) {
+        struct vt_run plain = vt_run("trap '' USR1; env -u _ %s 7</dev/null", shows[i]);
+        struct vt_run traced =
+            vt_run("trap '' USR1; " VT_RECORD "-- env -u _ %s 7</dev/null", shows[i]);
+
+        cr_assert_str_eq(traced.out, plain.out);
+        cr_assert_eq(traced.status, i ? 0 : 42);
+    }
 }
 
 Test(failures, a_crash_is_traced_up_to_the_faulting_instruction)

@@ -54,7 +54,7 @@ Test(phases, a_start_that_is_never_reached_is_an_error)
 Test(phases, delay_and_duration_bound_it_by_time)
 {
     GPid pid =
-        vt_start_target(VT_RECORD "--delay 200ms --duration 100ms -- " VT_SOFT("busy") " 2>err");
+        vt_start_target(VT_RECORD "--delay 200ms --duration 500ms -- " VT_SOFT("busy") " 2>err");
 
     vt_await("test -e vtrace.data && ! pgrep -P %d -x vtrace-super", pid);
     vt_finish_target(pid);

@@ -11,6 +11,7 @@ from elf import Elf
 PID = 100
 TIME_ZERO = 5 * 10**9
 CONFIG_BRANCH, CONFIG_TSC = 0x2001, 0x400
+PSB = b"\x02\x82" * 8
 
 
 def parse_arguments():
@@ -50,10 +51,12 @@ def add_copies(data, options, at, trace):
     """Three copies of a ring that holds half the trace, or too little for them to overlap."""
     size = len(trace) // (5 if options.lose else 2) // 8 * 8
     for start in 0, (len(trace) - size) // 2, len(trace) - size:
+        # The kernel stops the trace to copy it, so a copy ends on a whole packet.
+        end = (trace + PSB).find(PSB, start + size)
         if options.ring == "samples":
-            data.sample(at, trace[start:start + size])
+            data.sample(at, trace[start + (end - start) % 8:end])
         else:
-            data.blob(at, trace[start:start + size + 3], start, options.per_thread)
+            data.blob(at, trace[start:end], start, options.per_thread)
 
 
 def write_kcore(folder, elf):

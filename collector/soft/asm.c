@@ -139,6 +139,19 @@ void vt_asm_store_word(struct vt_asm *a, uint32_t value)
     vt_asm_number(a, value, 4);
 }
 
+void vt_asm_store_rcx(struct vt_asm *a, int32_t offset)
+{
+    PUT(a, REX_W | REX_B, OP_MOV_STORE);
+    based_operand(a, VT_CX, VT_LOG_REGISTER, offset);
+}
+
+void vt_asm_sum(struct vt_asm *a, unsigned reg, int32_t offset)
+{
+    PUT(a, REX_W | (reg >> 3) * REX_B, OP_LEA, fields(MOD_DISP32, VT_CX, RM_SIB),
+        fields(0, SIB_NO_INDEX, reg));
+    vt_asm_number(a, offset, 4);
+}
+
 void vt_asm_prefetch_log(struct vt_asm *a, int32_t offset)
 {
     enum {
@@ -150,14 +163,19 @@ void vt_asm_prefetch_log(struct vt_asm *a, int32_t offset)
     based_operand(a, FOR_WRITING, VT_LOG_REGISTER, offset);
 }
 
-void vt_asm_second_log_byte(struct vt_asm *a)
+void vt_asm_second_byte(struct vt_asm *a)
 {
     enum {
         CH = 5
     };
 
-    PUT(a, REX | REX_B, OP_MOV_LOAD, fields(MOD_REGISTER, VT_CX, VT_LOG_REGISTER));
     PUT(a, ESCAPE, OP2_MOVZX_BYTE, fields(MOD_REGISTER, VT_CX, CH));
+}
+
+void vt_asm_second_log_byte(struct vt_asm *a)
+{
+    PUT(a, REX | REX_B, OP_MOV_LOAD, fields(MOD_REGISTER, VT_CX, VT_LOG_REGISTER));
+    vt_asm_second_byte(a);
 }
 
 /* lea adds only 32 bits, so the upper half is swapped down once the lower is zero. */

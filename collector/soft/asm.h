@@ -59,6 +59,12 @@ void vt_asm_merge_sp(struct vt_asm *a);
 void vt_asm_load(struct vt_asm *a, enum vt_reg reg);
 /* dword [r11] = value */
 void vt_asm_store_word(struct vt_asm *a, uint32_t value);
+/* [r11 + offset] = RCX */
+void vt_asm_store_rcx(struct vt_asm *a, int32_t offset);
+/* RCX = reg + offset */
+void vt_asm_sum(struct vt_asm *a, unsigned reg, int32_t offset);
+/* ECX = CH */
+void vt_asm_second_byte(struct vt_asm *a);
 /* prefetchw [r11 + offset] */
 void vt_asm_prefetch_log(struct vt_asm *a, int32_t offset);
 /* ECX = bits 8 to 15 of R11 */

@@ -55,6 +55,9 @@ struct vt_cache *vt_cache_new(struct vt_shared *shared)
     cache->links = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct link)), 1);
     cache->groups = g_ptr_array_new_with_free_func(group_free);
     cache->probes = g_hash_table_new(NULL, NULL);
+    cache->plans =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+    cache->quick_jumps = g_array_new(FALSE, FALSE, sizeof(struct vt_quick_jump));
 
     memcpy(shared->runtime, vt_runtime_image, vt_runtime_image_end - vt_runtime_image);
     vt_stub_shared(cache);
@@ -77,6 +80,8 @@ void vt_cache_free(struct vt_cache *cache)
     g_array_unref(cache->links);
     g_ptr_array_unref(cache->groups);
     g_hash_table_unref(cache->probes);
+    g_hash_table_unref(cache->plans);
+    g_array_unref(cache->quick_jumps);
     g_free(cache);
 }
 

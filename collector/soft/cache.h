@@ -109,6 +109,12 @@ struct vt_label {
     uint32_t first_link;
 };
 
+/* A jump that waits for the code of a quick probe. */
+struct vt_quick_jump {
+    uint32_t word;
+    uint32_t displacement;
+};
+
 struct vt_cache {
     struct vt_shared *shared;
     struct vt_range own; /* where the target has vtrace's memory */
@@ -127,7 +133,9 @@ struct vt_cache {
     GPtrArray *groups;
     GHashTable *probes; /* from struct vt_soft_site to 1 + its index in vt_shared.probes */
     uint32_t probe_count;
-    uint32_t plan_count;
+    GHashTable *plans; /* from the bytes of each in vt_shared.plans to 1 + its index */
+    bool lacks_probes; /* one that was asked for found no room */
+    GArray *quick_jumps;
     uint32_t listed[VT_TRANSLATIONS][VT_LOOKUP_SLOTS];
 
     /* Shared stubs. Each expects RCX to be saved. */

@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include "collector/soft/samples.h"
 #include "collector/soft/sites.h"
 #include "lib/base/units.h"
 #include "lib/recording/memory.h"
@@ -137,7 +138,7 @@ static void put_event(struct vt_encoder *encoder, enum vt_event_kind kind, uint6
     vt_event_put(events, kind, MAX(instruction, events->instruction), &number, 1, NULL, 0);
 }
 
-static void put_time(struct vt_encoder *encoder, uint64_t instruction, uint64_t tsc)
+void vt_encoder_put_time(struct vt_encoder *encoder, uint64_t instruction, uint64_t tsc)
 {
     encoder->now_ns = MAX(encoder->now_ns, vt_clock_ns(&encoder->clock, tsc));
     put_event(encoder, VT_EVENT_TIME, instruction, encoder->now_ns - encoder->walk.start_ns);
@@ -159,7 +160,7 @@ static void add_time(struct vt_encoder *encoder, struct vt_cursor *log)
     vt_cursor_read(log, &time, sizeof(time));
     if (encoder->muted)
         return;
-    put_time(encoder, instructions_done(encoder), time.start_tsc);
+    vt_encoder_put_time(encoder, instructions_done(encoder), time.start_tsc);
     if (time.end_tsc <= time.start_tsc)
         return;
 
@@ -181,7 +182,7 @@ static void put_syscall(struct vt_encoder *encoder, const struct vt_log_syscall 
 
     struct vt_event_writer *events = &encoder->piece->events;
 
-    put_time(encoder, at->path_end, call->start_tsc);
+    vt_encoder_put_time(encoder, at->path_end, call->start_tsc);
     if (!vt_encoder_is_stopped(encoder)) {
         vt_pt_branches(&at->pt, at->word->remaining.branches, 0);
         vt_pt_tsc(&at->pt, encoder->now_ns);
@@ -198,30 +199,6 @@ static void put_syscall(struct vt_encoder *encoder, const struct vt_log_syscall 
         vt_walk_forget_returns(&encoder->walk);
 }
 
-static void put_sample(struct vt_encoder *encoder, const struct vt_word *probe,
-                       const struct vt_log_sample *sample, const uint8_t *bytes)
-{
-    struct vt_piece *piece = encoder->piece;
-    const struct vt_soft_site *site = probe->site;
-    uint64_t instruction = encoder->walk.at.path_end - probe->remaining.instructions;
-    bool finished = site->plan && !site->probe.spares;
-
-    if (instruction < piece->events.instruction)
-        return;
-    if (!encoder->last_samples.count || encoder->last_samples.instruction != instruction)
-        encoder->last_samples = (typeof(encoder->last_samples)){
-            instruction, 0, piece->events.bytes->len, piece->events.instruction};
-    encoder->last_samples.count++;
-    piece->samples++;
-    piece->unfinished |= !finished;
-    if (site->plan)
-        put_time(encoder, instruction, sample->tsc);
-    vt_event_put(
-        &piece->events, finished ? VT_EVENT_SAMPLE : VT_EVENT_UNFINISHED, instruction,
-        (uint64_t[]){finished ? site->id : (uint64_t)site, sample->weight, sample->unreadable}, 3,
-        bytes, site->plan ? site->plan->sample_size : sizeof(struct vt_snapshot));
-}
-
 static const struct vt_word *find_word(const struct vt_encoder *encoder, uint32_t id)
 {
     const struct vt_cache *cache = encoder->walk.cache;
@@ -234,7 +211,7 @@ static uint64_t stamp(struct vt_encoder *encoder, uint64_t instruction, uint64_t
     if (encoder->muted)
         wait_until(encoder, tsc);
     else
-        put_time(encoder, instruction, tsc);
+        vt_encoder_put_time(encoder, instruction, tsc);
     return encoder->now_ns;
 }
 
@@ -244,10 +221,8 @@ static void add_sample(struct vt_encoder *encoder, struct vt_cursor *log)
 
     vt_cursor_read(log, &sample, sizeof(sample));
 
-    const struct vt_word *probe = find_word(encoder, sample.word);
-    const uint8_t *bytes = probe && probe->kind == VT_WORD_PROBE && probe->site
-                               ? vt_cursor_take(log, vt_sample_size(probe->site->plan))
-                               : NULL;
+    const struct vt_word *probe = vt_encoder_find_probe(encoder, sample.word);
+    const uint8_t *bytes = probe ? vt_cursor_take(log, vt_sample_size(probe->site->plan)) : NULL;
 
     if (bytes && probe->site->roles) {
         encoder->quiet_words = 0;
@@ -255,7 +230,7 @@ static void add_sample(struct vt_encoder *encoder, struct vt_cursor *log)
         encoder->hooks.entered(encoder->hooks.data, probe, sample.nested,
                                stamp(encoder, instructions_done(encoder), sample.tsc));
     } else if (bytes && !vt_encoder_is_stopped(encoder)) {
-        put_sample(encoder, probe, &sample, bytes);
+        vt_encoder_put_sample(encoder, probe, &sample, bytes);
     }
 }
 
@@ -305,7 +280,7 @@ static void stop_at(struct vt_encoder *encoder, struct vt_position position)
             vt_walk_end_path(&encoder->walk, position.address);
         }
         interrupt(&at->pt, position.address);
-        drop_repeated_samples(encoder);
+        vt_encoder_drop_repeated(encoder);
     }
     at->word = &disabled;
     vt_walk_forget_returns(&encoder->walk);
@@ -362,6 +337,8 @@ static const uint32_t *add_special(struct vt_encoder *encoder, const uint32_t *a
 
     if (id == VT_LOG_PAD)
         return end;
+    if (vt_log_is_quick(id))
+        return vt_encoder_take_quick(encoder, at, at + 1, end);
     if (id == VT_LOG_TIME) {
         add_time(encoder, &log);
     } else if (id == VT_LOG_SAMPLE) {
@@ -429,7 +406,11 @@ static const uint32_t *add_in_window(struct vt_encoder *encoder, const uint32_t 
     }
     if (encoder->muted)
         vt_window_discard(&encoder->window);
-    return log < end && count < most ? add_special(encoder, log, end) : log;
+    if (log == end || count == most)
+        return log;
+    /* One sample alone, since the words after it have records between them. */
+    return vt_log_is_quick(*log) ? vt_encoder_take_quick(encoder, log, log + 1, end)
+                                 : add_special(encoder, log, end);
 }
 
 void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t count)
@@ -451,7 +432,8 @@ void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t coun
 
         log = take_words(encoder, log, limit);
         if (log < limit)
-            log = add_special(encoder, log, end);
+            log = vt_log_is_quick(*log) ? vt_encoder_take_quick(encoder, log, limit, end)
+                                        : add_special(encoder, log, end);
     }
 }
 

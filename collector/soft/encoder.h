@@ -55,6 +55,7 @@ struct vt_encoder {
         uint64_t count;
         guint events_size;
         uint64_t events_instruction;
+        uint64_t samples;
     } last_samples;
 
     struct vt_encoder_totals {
@@ -71,6 +72,9 @@ void vt_encoder_init(struct vt_encoder *encoder, const struct vt_cache *cache,
 
 /* Encodes @count words of log, which hold only whole records and lie in one segment. */
 void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t count);
+
+/* Moves time on to @tsc, and stamps the piece's @instruction with it. */
+void vt_encoder_put_time(struct vt_encoder *encoder, uint64_t instruction, uint64_t tsc);
 
 /* Ends the last word's path with @call, if the log has not done so. */
 void vt_encoder_syscall(struct vt_encoder *encoder, const struct vt_log_syscall *call);

@@ -2,6 +2,9 @@
 
 #include "collector/soft/sites.h"
 
+/* How many calls that never returned may lie above the one that a sample belongs to. */
+#define MAX_ABANDONED 16
+
 /* The highest costs so far, of one function by one measure, lowest first. */
 struct leaders {
     GSequence *costs;
@@ -15,16 +18,25 @@ struct costliest {
 struct vt_finisher {
     struct vt_session *session;
     GHashTable *functions; /* from struct vt_function to struct costliest */
+    GByteArray *spare;     /* for the next piece's events */
 };
 
-/* Where an event starts among the piece's, and what it says. */
 struct sample {
-    guint index;
+    struct vt_unfinished place;
+    uint64_t previous_instruction; /* that of the event before it */
+    const uint8_t *bytes;
+    const uint8_t *end; /* of its event */
     struct vt_soft_site *site;
     uint64_t weight;
     uint64_t unreadable;
-    uint64_t instruction;
-    uint64_t time_ns;
+    bool dropped;
+    struct sample *earlier; /* the spare before it in the same call */
+};
+
+/* A call whose entry has been seen, and its latest spare. */
+struct call {
+    const struct sample *entry;
+    struct sample *spares;
 };
 
 static void costliest_free(void *data)
@@ -40,14 +52,15 @@ struct vt_finisher *vt_finisher_new(struct vt_session *session)
 {
     struct vt_finisher *finisher = g_new(struct vt_finisher, 1);
 
-    *finisher =
-        (struct vt_finisher){session, g_hash_table_new_full(NULL, NULL, NULL, costliest_free)};
+    *finisher = (struct vt_finisher){
+        session, g_hash_table_new_full(NULL, NULL, NULL, costliest_free), g_byte_array_new()};
     return finisher;
 }
 
 void vt_finisher_free(struct vt_finisher *finisher)
 {
     g_hash_table_unref(finisher->functions);
+    g_byte_array_unref(finisher->spare);
     g_free(finisher);
 }
 
@@ -80,66 +93,78 @@ static bool is_costly(struct vt_finisher *finisher, const struct sample *entry,
         g_hash_table_insert(finisher->functions, (void *)entry->site->function, costliest);
     }
 
-    bool long_path =
-        join_leaders(&costliest->by_instructions, exit->instruction - entry->instruction, places);
+    bool long_path = join_leaders(&costliest->by_instructions,
+                                  exit->place.instruction - entry->place.instruction, places);
 
-    return join_leaders(&costliest->by_time, exit->time_ns - entry->time_ns, places) || long_path;
+    return join_leaders(&costliest->by_time, exit->place.time_ns - entry->place.time_ns, places) ||
+           long_path;
 }
 
-static struct sample read_sample(struct vt_event *event)
+static struct sample read_sample(const GByteArray *raw, struct vt_unfinished place)
 {
-    struct sample sample = {.site = (void *)vt_cursor_varint(&event->body),
-                            .instruction = event->instruction};
+    struct vt_cursor events = vt_cursor(raw->data + place.offset, raw->len - place.offset);
+    struct vt_event event = {0};
 
-    sample.weight = vt_cursor_varint(&event->body);
-    sample.unreadable = vt_cursor_varint(&event->body);
+    vt_event_next(&events, &event);
+
+    struct sample sample = {place, place.instruction - event.instruction, .end = events.at,
+                            .site = (void *)vt_cursor_varint(&event.body)};
+
+    sample.weight = vt_cursor_varint(&event.body);
+    sample.unreadable = vt_cursor_varint(&event.body);
+    sample.bytes = event.body.at;
     return sample;
 }
 
-/* A spare goes together with the time just before it. */
-static void drop_if_spare(GArray *dropped, const struct sample *sample)
+/* The innermost open call of @function, which then comes last in @open; or NULL. */
+static struct call *find_call(GArray *open, const struct vt_function *function)
 {
-    if (!sample->weight)
-        g_array_index(dropped, bool, sample->index) =
-            g_array_index(dropped, bool, sample->index - 1) = true;
+    for (guint i = open->len; i-- && open->len - i <= MAX_ABANDONED;) {
+        if (g_array_index(open, struct call, i).entry->site->function == function)
+            return &g_array_index(g_array_set_size(open, i + 1), struct call, i);
+    }
+    return NULL;
+}
+
+/* A site in a loop has one spare in each call. */
+static void add_spare(struct call *call, struct sample *sample)
+{
+    for (const struct sample *spare = call->spares; spare; spare = spare->earlier)
+        sample->dropped |= spare->site == sample->site;
+    if (!sample->dropped) {
+        sample->earlier = call->spares;
+        call->spares = sample;
+    }
 }
 
 /*
- * An entry and the return that follows it give the cost of a call. One whose return is not seen in
- * the same piece is kept.
+ * An entry and the return that follows it give the cost of a call. A call of which the piece has
+ * only one end keeps its spares.
  */
-static GArray *find_cheap_spares(struct vt_finisher *finisher, struct vt_cursor events)
+static void drop_cheap_spares(struct vt_finisher *finisher, struct sample *samples, size_t count)
 {
-    GArray *dropped = g_array_new(FALSE, TRUE, sizeof(bool));
-    g_autoptr(GArray) open = g_array_new(FALSE, FALSE, sizeof(struct sample));
-    struct vt_event event = {0};
-    uint64_t time_ns = 0;
+    g_autoptr(GArray) open = g_array_new(FALSE, FALSE, sizeof(struct call));
+    struct call unseen = {0};
 
-    for (guint index = 0; vt_event_next(&events, &event); index++) {
-        g_array_set_size(dropped, index + 1);
-        if (event.kind == VT_EVENT_TIME)
-            time_ns = vt_cursor_varint(&event.body);
-        if (event.kind != VT_EVENT_UNFINISHED)
+    for (struct sample *sample = samples; sample < samples + count; sample++) {
+        const struct vt_soft_site *site = sample->site;
+
+        if (!site->paired)
             continue;
+        if (site->kind == VT_SITE_ENTRY)
+            g_array_append_vals(open, &(struct call){sample}, 1);
 
-        struct sample sample = read_sample(&event);
-        const struct sample *entry =
-            open->len ? &g_array_index(open, struct sample, open->len - 1) : NULL;
+        struct call *call = find_call(open, site->function);
 
-        sample.index = index;
-        sample.time_ns = time_ns;
-        if (sample.site->probe.spares && sample.site->kind == VT_SITE_ENTRY) {
-            g_array_append_val(open, sample);
-        } else if (sample.site->probe.spares && entry &&
-                   entry->site->function == sample.site->function) {
-            if (!is_costly(finisher, entry, &sample)) {
-                drop_if_spare(dropped, entry);
-                drop_if_spare(dropped, &sample);
-            }
-            g_array_set_size(open, open->len - 1);
-        }
+        if (!sample->weight)
+            add_spare(call ?: &unseen, sample);
+        if (!call || site->kind != VT_SITE_RETURN)
+            continue;
+        if (!is_costly(finisher, call->entry, sample))
+            for (struct sample *spare = call->spares; spare; spare = spare->earlier)
+                spare->dropped = true;
+        g_array_set_size(open, open->len - 1);
     }
-    return dropped;
 }
 
 static bool snapshot_register(void *thread, unsigned number, uint64_t *value)
@@ -168,44 +193,63 @@ static bool snapshot_memory(void *thread, uint64_t address, void *out, unsigned 
 
 /* Of a snapshot, it keeps only the parts that DWARF says are values. */
 static bool put_sample(struct vt_finisher *finisher, struct vt_event_writer *out,
-                       struct vt_event *event)
+                       struct sample *sample)
 {
-    struct sample sample = read_sample(event);
-    const struct vt_plan *plan =
-        sample.site->plan ?: vt_site_describe(sample.site, finisher->session);
+    struct vt_soft_site *site = sample->site;
+    const struct vt_plan *plan = site->plan ?: vt_site_describe(site, finisher->session);
     struct vt_snapshot snapshot;
     uint8_t values[VT_PLAN_MAX_BYTES];
 
-    if (!plan)
+    if (!plan || !site->id || sample->dropped)
         return false;
-    if (!sample.site->plan) {
-        vt_cursor_read(&event->body, &snapshot, sizeof(snapshot));
+    if (!site->plan) {
+        memcpy(&snapshot, sample->bytes, sizeof(snapshot));
         memset(values, 0, plan->sample_size);
-        sample.unreadable =
+        sample->unreadable =
             vt_capture(plan, (struct vt_capture_hooks){snapshot_register, snapshot_memory},
                        &snapshot, 0, values);
     }
-    vt_event_put(out, VT_EVENT_SAMPLE, event->instruction,
-                 (uint64_t[]){sample.site->id, sample.weight, sample.unreadable}, 3,
-                 sample.site->plan ? event->body.at : values, plan->sample_size);
+    vt_event_put(out, VT_EVENT_SAMPLE, sample->place.instruction,
+                 (uint64_t[]){site->id, sample->weight, sample->unreadable}, 3,
+                 site->plan ? sample->bytes : values, plan->sample_size);
     return true;
+}
+
+/* Only the first of @events, which follow one at @after, changes: that one may have been dropped.
+ */
+static void copy_events(struct vt_event_writer *out, struct vt_cursor events, uint64_t after,
+                        uint64_t last_instruction)
+{
+    struct vt_event first = {.instruction = after};
+
+    if (!vt_event_next(&events, &first))
+        return;
+    vt_event_put(out, first.kind, first.instruction, NULL, 0, first.body.at,
+                 vt_cursor_left(&first.body));
+    g_byte_array_append(out->bytes, events.at, vt_cursor_left(&events));
+    out->instruction = last_instruction;
 }
 
 void vt_finisher_run(struct vt_finisher *finisher, struct vt_piece *piece)
 {
-    g_autoptr(GByteArray) raw = piece->events.bytes;
-    struct vt_cursor events = vt_cursor(raw->data, raw->len);
-    g_autoptr(GArray) dropped = find_cheap_spares(finisher, events);
-    struct vt_event event = {0};
+    g_autoptr(GArray) places = g_steal_pointer(&piece->unfinished);
+    GByteArray *raw = piece->events.bytes;
+    g_autofree struct sample *samples = g_new(struct sample, places->len);
+    uint64_t instruction = 0, last_instruction = piece->events.instruction;
+    const uint8_t *rest = raw->data;
 
-    piece->events = (struct vt_event_writer){g_byte_array_new()};
-    for (guint index = 0; vt_event_next(&events, &event); index++) {
-        bool kept = !g_array_index(dropped, bool, index);
-
-        if (event.kind == VT_EVENT_UNFINISHED)
-            piece->samples -= !kept || !put_sample(finisher, &piece->events, &event);
-        else if (kept)
-            vt_event_put(&piece->events, event.kind, event.instruction, NULL, 0, event.body.at,
-                         vt_cursor_left(&event.body));
+    for (guint i = 0; i < places->len; i++)
+        samples[i] = read_sample(raw, g_array_index(places, struct vt_unfinished, i));
+    drop_cheap_spares(finisher, samples, places->len);
+    piece->events = (struct vt_event_writer){g_byte_array_set_size(finisher->spare, 0)};
+    finisher->spare = raw;
+    for (struct sample *sample = samples; sample < samples + places->len; sample++) {
+        copy_events(&piece->events, vt_cursor(rest, raw->data + sample->place.offset - rest),
+                    instruction, sample->previous_instruction);
+        piece->samples += put_sample(finisher, &piece->events, sample);
+        instruction = sample->place.instruction;
+        rest = sample->end;
     }
+    copy_events(&piece->events, vt_cursor(rest, raw->data + raw->len - rest), instruction,
+                last_instruction);
 }

@@ -12,6 +12,7 @@ struct vt_output {
     GThreadPool *event_writer; /* apart, since describing a site may wait for DWARF */
     struct vt_finisher *finisher;
     GAsyncQueue *spare_buffers;
+    GAsyncQueue *spare_events;
 
     GMutex lock;
     GCond shrunk;
@@ -64,7 +65,11 @@ static void write_events(void *data, void *context)
     if (piece->events.bytes->len)
         vt_writer_chunk(output->session->writer, piece->header, piece->events.bytes->data,
                         piece->events.bytes->len);
-    g_byte_array_unref(piece->events.bytes);
+    if (g_async_queue_length(output->spare_events) < MAX_SPARE_BUFFERS)
+        g_async_queue_push_front(output->spare_events,
+                                 g_byte_array_set_size(piece->events.bytes, 0));
+    else
+        g_byte_array_unref(piece->events.bytes);
     finish(output, size + 1);
 }
 
@@ -78,6 +83,7 @@ struct vt_output *vt_output_new(struct vt_session *session)
     output->event_writer = g_thread_pool_new(write_events, output, 1, FALSE, NULL);
     output->finisher = vt_finisher_new(session);
     output->spare_buffers = g_async_queue_new_full(g_free);
+    output->spare_events = g_async_queue_new_full((GDestroyNotify)g_byte_array_unref);
     return output;
 }
 
@@ -95,6 +101,7 @@ void vt_output_free(struct vt_output *output)
     g_thread_pool_free(output->event_writer, FALSE, TRUE);
     vt_finisher_free(output->finisher);
     g_async_queue_unref(output->spare_buffers);
+    g_async_queue_unref(output->spare_events);
     g_free(output);
 }
 
@@ -105,7 +112,7 @@ struct vt_piece *vt_output_new_piece(struct vt_output *output)
     piece->trace = g_async_queue_try_pop(output->spare_buffers);
     if (!piece->trace)
         piece->trace = g_malloc(VT_PIECE_MAX_SIZE);
-    piece->events.bytes = g_byte_array_new();
+    piece->events.bytes = g_async_queue_try_pop(output->spare_events) ?: g_byte_array_new();
     return piece;
 }
 

@@ -9,6 +9,13 @@
 
 #define VT_PIECE_MAX_SIZE (1 << 20)
 
+/* Where one of those is, so that the rest need not be read again. */
+struct vt_unfinished {
+    uint64_t instruction;
+    uint64_t time_ns;
+    guint offset;
+};
+
 struct vt_piece {
     struct vt_chunk_header header;
     uint8_t *trace; /* VT_PIECE_MAX_SIZE bytes */
@@ -16,7 +23,7 @@ struct vt_piece {
     struct vt_event_writer events;
     GByteArray *operands; /* NULL unless it lies in a window */
     uint64_t samples;
-    bool unfinished;
+    GArray *unfinished; /* struct vt_unfinished, or NULL */
 };
 
 struct vt_output;

@@ -1,9 +1,13 @@
 #include "collector/soft/sites.h"
 
 #include "collector/markers.h"
+#include "collector/soft/quick.h"
 #include "lib/base/lock.h"
+#include "lib/probe/scan.h"
 
 #define MARKER 0 /* as the kind in a key */
+
+static const struct vt_plan nothing;
 
 struct vt_sites {
     struct vt_session *session;
@@ -71,7 +75,6 @@ static struct vt_soft_site *add_site(struct vt_file_sites *sites, GHashTable *ta
 
 static void add_markers(struct vt_file_sites *sites, struct vt_session *session)
 {
-    static const struct vt_plan nothing;
     g_autoptr(GArray) markers = vt_markers_find(session->markers, sites->file->image);
     unsigned timed = session->options->slower_than_ns ? VT_ROLE(TRIGGER) : 0;
 
@@ -88,6 +91,63 @@ static void add_markers(struct vt_file_sites *sites, struct vt_session *session)
     }
 }
 
+static struct vt_soft_site *add_named(struct vt_file_sites *sites, enum vt_site_kind kind,
+                                      uint64_t file_offset)
+{
+    const struct vt_record_options *options = sites->sites->session->options;
+    struct vt_soft_site *site = add_site(sites, sites->named, kind, file_offset);
+
+    sites->inside |= kind == VT_SITE_INSIDE;
+    site->function = vt_image_function_at(sites->file->image, file_offset).function;
+    site->paired = options->keep_slowest && options->value_period != 1 && site->function;
+    site->probe.spares = kind != VT_SITE_INSIDE || site->paired;
+    site->plan = &nothing;
+    return site;
+}
+
+static void add_value(struct vt_file_sites *sites, const struct vt_site *resolved)
+{
+    const struct vt_session *session = sites->sites->session;
+    struct vt_soft_site *site = add_named(sites, resolved->kind, resolved->file_offset);
+
+    site->probe.period = session->options->value_period;
+    site->probe.quick = site->probe.period == 1 && vt_quick_can_run(&resolved->plan);
+    site->semaphore = resolved->semaphore;
+    site->plan = &resolved->plan;
+    site->id = vt_site_write(resolved, sites->file->id, session->writer);
+}
+
+static void add_stamp(struct vt_file_sites *sites, enum vt_site_kind kind, uint64_t file_offset)
+{
+    if (!g_hash_table_contains(sites->named, key(kind, file_offset)))
+        add_named(sites, kind, file_offset);
+}
+
+/* A function that has a value is stamped at its entry and its returns. */
+static void add_values(struct vt_file_sites *sites, struct vt_specs *specs)
+{
+    struct vt_image *image = sites->file->image;
+    g_autoptr(GHashTable) stamped = g_hash_table_new(NULL, NULL);
+
+    sites->resolved = vt_specs_resolve(specs, image);
+    for (guint i = 0; i < sites->resolved->len; i++)
+        add_value(sites, sites->resolved->pdata[i]);
+    for (guint i = 0; i < sites->resolved->len; i++) {
+        const struct vt_site *site = sites->resolved->pdata[i];
+        const struct vt_function *function =
+            vt_image_function_at(image, site->file_offset).function;
+
+        if (!function || !g_hash_table_add(stamped, (void *)function))
+            continue;
+
+        g_autoptr(GArray) returns = vt_scan_returns(image, function);
+
+        add_stamp(sites, VT_SITE_ENTRY, function->entry);
+        for (guint j = 0; j < returns->len; j++)
+            add_stamp(sites, VT_SITE_RETURN, g_array_index(returns, uint64_t, j));
+    }
+}
+
 static struct vt_file_sites *file_sites_new(struct vt_sites *all, const struct vt_stored_file *file)
 {
     const struct vt_record_options *options = all->session->options;
@@ -100,21 +160,7 @@ static struct vt_file_sites *file_sites_new(struct vt_sites *all, const struct v
     sites->by_default = g_hash_table_new_full(NULL, NULL, NULL, site_free);
     add_markers(sites, all->session);
     if (options->values)
-        sites->resolved = vt_specs_resolve(options->values, file->image);
-    for (guint i = 0; sites->resolved && i < sites->resolved->len; i++) {
-        const struct vt_site *resolved = sites->resolved->pdata[i];
-        struct vt_soft_site *site =
-            add_site(sites, sites->named, resolved->kind, resolved->file_offset);
-
-        sites->inside |= site->kind == VT_SITE_INSIDE;
-        site->function = vt_image_function_at(file->image, site->file_offset).function;
-        site->probe.period = options->value_period;
-        site->probe.spares =
-            options->keep_slowest && site->kind != VT_SITE_INSIDE && options->value_period != 1;
-        site->semaphore = resolved->semaphore;
-        site->plan = &resolved->plan;
-        site->id = vt_site_write(resolved, file->id, all->session->writer);
-    }
+        add_values(sites, options->values);
     return sites;
 }
 

@@ -19,9 +19,10 @@ struct vt_soft_site {
     const struct vt_function *function;
     struct vt_probe probe;
     const struct vt_plan *plan; /* NULL for a default site */
-    uint32_t id;
-    unsigned roles;     /* a marker's, which takes no values */
-    uint64_t semaphore; /* as in struct vt_site */
+    uint32_t id;                /* 0 if it only stamps the time */
+    bool paired;                /* its spares are kept if their call turns out costly */
+    unsigned roles;             /* a marker's, which takes no values */
+    uint64_t semaphore;         /* as in struct vt_site */
 
     /* A default site's, once vt_site_describe() has looked. */
     bool described;

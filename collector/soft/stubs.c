@@ -1,10 +1,13 @@
 #include "collector/soft/stubs.h"
 
+#include "collector/soft/quick.h"
+
 #define PLACE_OF(field)                                                                            \
     ((int32_t)offsetof(struct vt_shared, field) - (int32_t)offsetof(struct vt_shared, code))
 #define AREA_RETURNS_BASE offsetof(struct vt_area, returns_base)
 #define AREA_GUARD_FLAGS offsetof(struct vt_area, guard_flags)
 #define PREFETCH_BYTES 1536
+#define MAX_DEFAULT_PROBES (VT_MAX_PROBES - 12288)
 #define AREA_RAX VT_AREA_REGISTER(VT_RAX)
 
 static inline void mark_saved(struct vt_cache *cache, struct vt_mark mark)
@@ -328,6 +331,23 @@ void vt_stub_entries(struct vt_cache *cache, struct vt_label *label, struct vt_w
     vt_stub_end(cache);
 }
 
+/* Most sites read the same few registers, and share their plans. VT_MAX_PLANS if there is no room.
+ */
+static uint32_t plan_index(struct vt_cache *cache, const struct vt_plan *plan)
+{
+    size_t size =
+        offsetof(struct vt_plan, operands) + plan->operand_count * sizeof(*plan->operands);
+    g_autoptr(GBytes) bytes = g_bytes_new(plan, size);
+    uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(cache->plans, bytes));
+    uint32_t index = known ? known - 1 : g_hash_table_size(cache->plans);
+
+    if (!known && index < VT_MAX_PLANS) {
+        cache->shared->plans[index] = *plan;
+        g_hash_table_insert(cache->plans, g_steal_pointer(&bytes), GUINT_TO_POINTER(index + 1));
+    }
+    return index;
+}
+
 /* The index of @site's probe in this space, or -1 if there is no room for it. */
 static int probe_index(struct vt_cache *cache, struct vt_soft_site *site, uint64_t bias)
 {
@@ -336,13 +356,16 @@ static int probe_index(struct vt_cache *cache, struct vt_soft_site *site, uint64
 
     if (known && cache->shared->probes[known - 1].bias == bias)
         return (int)known - 1;
-    if (index == VT_MAX_PROBES || (site->plan && cache->plan_count == VT_MAX_PLANS))
+
+    uint32_t plan = site->plan ? plan_index(cache, site->plan) : VT_PLAN_SNAPSHOT;
+
+    if (index >= (site->plan ? VT_MAX_PROBES : MAX_DEFAULT_PROBES) || plan == VT_MAX_PLANS) {
+        cache->lacks_probes |= site->plan != NULL;
         return -1;
+    }
     cache->shared->probes[index] = site->probe;
     cache->shared->probes[index].bias = bias;
-    cache->shared->probes[index].plan = site->plan ? cache->plan_count : VT_PLAN_SNAPSHOT;
-    if (site->plan)
-        cache->shared->plans[cache->plan_count++] = *site->plan;
+    cache->shared->probes[index].plan = plan;
     g_hash_table_insert(cache->probes, site, GUINT_TO_POINTER(++cache->probe_count));
     return (int)index;
 }
@@ -387,10 +410,23 @@ void vt_stub_count_probes(struct vt_cache *cache, struct vt_probe_stubs *stubs)
     join_probe_halves(cache, stubs);
 }
 
+uint32_t vt_stub_sample(struct vt_cache *cache, struct vt_mark mark, uint32_t word)
+{
+    return enter_runtime(cache, mark, word << VT_REASON_BITS | VT_REASON_SAMPLE);
+}
+
 void vt_stub_due_probes(struct vt_cache *cache, struct vt_probe_stubs *stubs)
 {
-    for (unsigned i = 0; i < stubs->count; i++)
-        stubs->probes[i].due = enter_runtime(
-            cache, stubs->mark, stubs->probes[i].word << VT_REASON_BITS | VT_REASON_SAMPLE);
+    for (unsigned i = 0; i < stubs->count; i++) {
+        uint32_t word = stubs->probes[i].word;
+
+        stubs->probes[i].due = cache->code.at;
+        if (cache->words[word].site->probe.quick) {
+            mark_saved(cache, stubs->mark);
+            vt_quick_jump(cache, word);
+        } else {
+            vt_stub_sample(cache, stubs->mark, word);
+        }
+    }
     join_probe_halves(cache, stubs);
 }

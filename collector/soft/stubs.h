@@ -92,7 +92,9 @@ struct vt_probe_stubs {
 void vt_stub_add_probe(struct vt_cache *cache, struct vt_probe_stubs *stubs,
                        struct vt_soft_site *site, uint64_t bias);
 void vt_stub_count_probes(struct vt_cache *cache, struct vt_probe_stubs *stubs);
-/* Nothing may fall into this. */
+/* Nothing may fall into these. The first has the runtime sample @word, and returns its own place.
+ */
+uint32_t vt_stub_sample(struct vt_cache *cache, struct vt_mark mark, uint32_t word);
 void vt_stub_due_probes(struct vt_cache *cache, struct vt_probe_stubs *stubs);
 
 /* Returns to the address on the stack, and drops @extra bytes more. */

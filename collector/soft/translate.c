@@ -2,7 +2,7 @@
 
 #include "collector/soft/memory/logging.h"
 #include "collector/soft/operand.h"
-#include "collector/soft/stubs.h"
+#include "collector/soft/quick.h"
 
 enum {
     OP_LOOPNE = 0xe0,
@@ -517,6 +517,7 @@ static void emit(struct vt_unit *unit, struct vt_regions *regions, struct vt_cod
     } else {
         emit_unit(&t, regions, label);
     }
+    vt_quick_finish(t.cache);
     vt_cache_relink(t.cache, label);
 }
 
@@ -540,6 +541,8 @@ uint32_t vt_translate(struct vt_unit *unit, struct vt_regions *regions, pid_t ti
         vt_cache_drop_group(cache, label->group);
     if (!label->jump_entry)
         emit(unit, regions, &code, label);
+    if (cache->lacks_probes)
+        vt_fail(error, VT_ERROR_LIMIT, "it has more probes than the cache can hold");
     if (indirect)
         vt_cache_list(cache, label);
     return label->jump_entry;

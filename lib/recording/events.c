@@ -1,13 +1,5 @@
 #include "lib/recording/events.h"
 
-static uint8_t *put_varint(uint8_t *out, uint64_t value)
-{
-    for (; value >= 0x80; value >>= 7)
-        *out++ = (uint8_t)(value | 0x80);
-    *out++ = (uint8_t)value;
-    return out;
-}
-
 static size_t varint_size(uint64_t value)
 {
     return (70 - __builtin_clzll(value | 1)) / 7;
@@ -28,9 +20,9 @@ void vt_event_put(struct vt_event_writer *writer, enum vt_event_kind kind, uint6
     uint8_t *out = writer->bytes->data + start;
 
     *out++ = kind;
-    out = put_varint(put_varint(out, distance), body_size);
+    out = vt_put_varint(vt_put_varint(out, distance), body_size);
     for (size_t i = 0; i < count; i++)
-        out = put_varint(out, numbers[i]);
+        out = vt_put_varint(out, numbers[i]);
     if (data_size)
         memcpy(out, data, data_size);
     writer->instruction = instruction;

@@ -33,6 +33,14 @@ struct vt_event_writer {
     uint64_t instruction;
 };
 
+static inline uint8_t *vt_put_varint(uint8_t *out, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *out++ = (uint8_t)(value | 0x80);
+    *out++ = (uint8_t)value;
+    return out;
+}
+
 /* Appends an event whose body is @count numbers and then @data_size bytes. */
 void vt_event_put(struct vt_event_writer *writer, enum vt_event_kind kind, uint64_t instruction,
                   const uint64_t *numbers, size_t count, const void *data, size_t data_size);

@@ -4,6 +4,8 @@
  */
 #include "wire.h"
 
+#define DIRECTION_FLAG 10
+#define OVERFLOW_FLAG 11
 #define AREA(field) [rip + start - VT_AREA_SPAN + field]
 
         .intel_syntax noprefix
@@ -60,8 +62,16 @@ flags_saved:
         lea rdi, AREA(0)
         call vt_runtime_main
         mov AREA(VT_AREA_RESUME), rax
-        push qword ptr AREA(VT_AREA_FLAGS)
-        popfq
+        /* Only the direction and the arithmetic flags have changed, and popfq is slow. */
+        mov eax, AREA(VT_AREA_FLAGS)
+        bt eax, DIRECTION_FLAG
+        jnc 1f
+        std
+1:      bt eax, OVERFLOW_FLAG
+        setc cl
+        add cl, 0x7f
+        mov ah, al
+        sahf
         .set number, 0
         .irp register, rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15
         mov \register, AREA(VT_AREA_REGISTER(number))

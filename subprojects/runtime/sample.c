@@ -12,10 +12,10 @@
 #define NAMED_SAMPLES 4096
 #define DEFAULT_MAX_PERIOD 16384
 #define NAMED_MAX_PERIOD 1024
-/* Spare samples are taken while hits are this far apart, which bounds their cost to a few percent.
- */
+/* Stamps and spares are taken while hits are this far apart, so they cost a few percent at most. */
 #define SPARE_CYCLES 2000ULL
 #define SPARE_RUN 4096
+#define QUICK_RUN 127
 
 static bool read_register(void *thread, unsigned number, uint64_t *value)
 {
@@ -102,12 +102,28 @@ static uint64_t mean_period(const struct vt_probe *probe, uint64_t hits)
     return probe->period ? probe->period : period < most ? period : most;
 }
 
+/* What is saved up in a quiet time lets a short run of fast hits through. */
+static bool hits_are_rare(struct vt_counter *counter, uint32_t hits, uint64_t tsc)
+{
+    uint64_t oldest_tsc = tsc - SPARE_CYCLES * SPARE_RUN;
+    uint64_t paid_tsc =
+        (counter->last_tsc > oldest_tsc ? counter->last_tsc : oldest_tsc) + SPARE_CYCLES * hits;
+
+    counter->last_tsc = paid_tsc < tsc ? paid_tsc : tsc;
+    return paid_tsc < tsc;
+}
+
 /* Returns the weight of this hit: 0 if it is only a spare. */
 static uint32_t count_hit(struct vt_area *area, const struct vt_probe *probe,
                           struct vt_counter *counter, uint64_t tsc)
 {
     uint32_t hits = counter->skipped + 1, weight = 0;
 
+    if (probe->quick) {
+        hits += counter->period - counter->due_in;
+        counter->due_in = counter->period = hits_are_rare(counter, hits, tsc) ? 0 : QUICK_RUN;
+        return 1;
+    }
     counter->hits += hits;
     if (hits > counter->due_in) {
         weight = counter->period + 1;
@@ -116,18 +132,7 @@ static uint32_t count_hit(struct vt_area *area, const struct vt_probe *probe,
     } else {
         counter->due_in -= hits;
     }
-    counter->skipped = counter->due_in;
-    if (probe->spares) {
-        /* What is saved up in a quiet time lets a short run of fast hits through. */
-        uint64_t oldest_tsc = tsc - SPARE_CYCLES * SPARE_RUN;
-
-        counter->last_tsc =
-            (counter->last_tsc > oldest_tsc ? counter->last_tsc : oldest_tsc) + SPARE_CYCLES * hits;
-        if (counter->last_tsc < tsc)
-            counter->skipped = 0;
-        else
-            counter->last_tsc = tsc;
-    }
+    counter->skipped = probe->spares && hits_are_rare(counter, hits, tsc) ? 0 : counter->due_in;
     counter->countdown = counter->skipped;
     return weight;
 }

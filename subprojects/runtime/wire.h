@@ -116,6 +116,7 @@ struct vt_probe {
     uint8_t watches; /* a bit for each enum vt_watch_kind that it begins */
     bool waits;      /* until vtrace has seen the sample */
     bool spares;     /* while hits are rare, it takes those between samples too, with weight 0 */
+    bool quick;      /* it takes every hit, and while they are frequent translated code does that */
 };
 
 #define VT_PLAN_SNAPSHOT UINT32_MAX
@@ -207,6 +208,9 @@ struct __attribute__((packed)) vt_log_block {
     uint64_t return_address;
 };
 
+/* With a probe's word, the tag of a sample that translated code took: only its bytes follow. */
+#define VT_LOG_QUICK (1U << 29)
+
 /* The thread waited for vtrace from @start_tsc, if that is before @end_tsc. */
 struct __attribute__((packed)) vt_log_time {
     uint64_t start_tsc;
@@ -253,8 +257,8 @@ struct vt_watch {
 struct vt_counter {
     uint32_t countdown;
     uint32_t skipped; /* what that started from */
-    uint32_t due_in;  /* hits to pass over before the next uniform sample */
-    uint32_t period;  /* what that started from */
+    uint32_t due_in; /* hits until the next uniform sample; of a quick probe, until a stamped one */
+    uint32_t period; /* what that started from */
     uint64_t hits;
     uint64_t last_tsc;
 };

@@ -4,6 +4,7 @@ test_needs += [
   executable('throws', 'programs/throws.cc', kwargs: optimised),
   executable('planted', 'programs/planted.c', kwargs: optimised, link_args: '-Wl,-z,now'),
   executable('caller', 'programs/caller.c', kwargs: optimised),
+  executable('spikes', 'programs/spikes.c', kwargs: optimised),
   executable('sorter', 'programs/sorter.c', kwargs: optimised, link_args: '-static'),
 ]
 
@@ -12,5 +13,5 @@ static_library('typed', 'programs/typed.c', 'programs/typed.cc', kwargs: optimis
   build_by_default: false)
 
 suites += {'values': {
-  'sources': files('image.c', 'profiles.c', 'specs.c', 'typed.c', 'uprobes.c', 'why.c'),
+  'sources': files('image.c', 'profiles.c', 'specs.c', 'stamps.c', 'typed.c', 'uprobes.c', 'why.c'),
   'dependencies': [support_dep, collector_dep, decoder_dep, stepper_dep]}}

@@ -19,6 +19,7 @@ struct link {
 struct vt_links {
     struct vt_bpf *bpf;
     bool anchors;
+    bool others;
     GArray *attached; /* struct link */
     uint32_t last_window;
     uint64_t spell_ns; /* when the first of those was attached, and the cost by then */
@@ -60,6 +61,11 @@ struct vt_links *vt_links_new(struct vt_bpf *bpf, bool anchors)
     return links;
 }
 
+void vt_links_expect_others(struct vt_links *links)
+{
+    links->others = true;
+}
+
 void vt_links_free(struct vt_links *links)
 {
     vt_links_detach(links);
@@ -74,8 +80,9 @@ static uint64_t quiet_since(struct vt_links *links)
 {
     VT_LOCKED(&links->lock);
 
-    return vt_bpf_counts_from_first_trap(links->bpf) && !links->closing ? links->closed_ns
-                                                                        : UINT64_MAX;
+    return vt_bpf_counts_from_first_trap(links->bpf) && !links->closing && !links->others
+               ? links->closed_ns
+               : UINT64_MAX;
 }
 
 void vt_links_attach(struct vt_links *links, pid_t pid, const struct vt_stored_file *file,

@@ -12,6 +12,9 @@ struct vt_links;
 /* With @anchors, hits are made ready to be paired with a trace. */
 struct vt_links *vt_links_new(struct vt_bpf *bpf, bool anchors);
 
+/* Tells it that other probes may stay on the same instructions while these are detached. */
+void vt_links_expect_others(struct vt_links *links);
+
 /* Detaches all, and waits until that is done. */
 void vt_links_free(struct vt_links *links);
 

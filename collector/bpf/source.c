@@ -4,6 +4,7 @@
 #include "collector/bpf/drift.h"
 #include "collector/bpf/hot.h"
 #include "collector/bpf/links.h"
+#include "collector/markers.h"
 #include "lib/base/lock.h"
 #include "lib/base/units.h"
 
@@ -254,6 +255,8 @@ static void *start(struct vt_session *session, GError **error)
     source->catalog = vt_catalog_new(session, source->bpf);
     source->family = vt_family_new(session);
     source->links = vt_links_new(source->bpf, is_beside_trace(options));
+    if (vt_markers_are_given(options))
+        vt_links_expect_others(source->links);
     source->start_ns = source->flushed_ns = vt_now_ns();
     if (options->values)
         cover_requested(source);

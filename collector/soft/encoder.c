@@ -245,20 +245,6 @@ static void add_return(struct vt_encoder *encoder, struct vt_cursor *log)
               record.tsc));
 }
 
-/* The thread will pass the probes at this instruction again. */
-static void drop_repeated_samples(struct vt_encoder *encoder)
-{
-    struct vt_piece *piece = encoder->piece;
-
-    if (!encoder->last_samples.count ||
-        encoder->last_samples.instruction < encoder->walk.at.path_end)
-        return;
-    g_byte_array_set_size(piece->events.bytes, encoder->last_samples.events_size);
-    piece->events.instruction = encoder->last_samples.events_instruction;
-    piece->samples -= encoder->last_samples.count;
-    encoder->last_samples.count = 0;
-}
-
 /* What follows does not continue the records so far. The thread is stopped. */
 static void break_window(struct vt_encoder *encoder)
 {

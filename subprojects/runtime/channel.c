@@ -118,10 +118,14 @@ void *vt_log_begin(struct vt_area *area, uint32_t tag, uint32_t size)
 
 static void spin_for_answer(struct vt_area *area, uint64_t start_tsc)
 {
-    while (vt_should_spin(area->vain_spins) && !is_answered(area) &&
-           __builtin_ia32_rdtsc() - start_tsc < VT_SPIN_CYCLES)
+    /* Counted first: a fast timer's signals may cut every spin short, and never let vtrace run. */
+    bool spins = vt_should_spin(area->vain_spins);
+
+    STORE(area->vain_spins, area->vain_spins + 1);
+    while (spins && !is_answered(area) && __builtin_ia32_rdtsc() - start_tsc < VT_SPIN_CYCLES)
         __asm__ volatile("pause");
-    area->vain_spins = is_answered(area) ? 0 : area->vain_spins + 1;
+    if (is_answered(area))
+        area->vain_spins = 0;
 }
 
 bool vt_ask(struct vt_area *area, bool soon)

@@ -286,13 +286,13 @@ static void index_pieces(struct model *model, const struct vt_chunk *chunks, siz
     for (guint i = 0; i < streams->len; i++)
         g_array_sort(((struct vt_stream *)streams->pdata[i])->pieces, compare_pieces);
     for (const struct vt_chunk *chunk = chunks; chunk < chunks + count; chunk++) {
-        if (chunk->header.kind != VT_CHUNK_EVENTS)
+        if (chunk->header.kind != VT_CHUNK_EVENTS && chunk->header.kind != VT_CHUNK_OPERANDS)
             continue;
 
         struct vt_piece *piece = piece_from(model, chunk->header.id, chunk->header.position);
 
         if (piece && piece->trace->header.position == chunk->header.position)
-            piece->events = chunk;
+            *(chunk->header.kind == VT_CHUNK_EVENTS ? &piece->events : &piece->operands) = chunk;
     }
     for (guint i = 0; i < model->spans->len; i++) {
         const struct vt_span *span = &g_array_index(model->spans, struct vt_span, i);

@@ -71,8 +71,9 @@ struct vt_stream {
 struct vt_piece {
     const struct vt_stream *stream;
     const struct vt_chunk *trace;
-    const struct vt_chunk *events; /* or NULL */
-    const struct vt_span *span;    /* the one that it lies in, or NULL for the stream's first */
+    const struct vt_chunk *events;   /* or NULL */
+    const struct vt_chunk *operands; /* NULL unless it lies in a window of --memory */
+    const struct vt_span *span;      /* the one that it lies in, or NULL for the stream's first */
     bool starts_span;
     bool follows_hole; /* pieces before it are missing from the file */
 };

@@ -4,6 +4,7 @@
 
 #include "cli/base/file.h"
 #include "cli/html/detail.h"
+#include "cli/memory/common.h"
 #include "cli/report/summary.h"
 #include "decoder/views/tree.h"
 #include "decoder/views/waits.h"
@@ -265,6 +266,7 @@ static bool add_table(struct page *page, const struct vt_view *view, GError **er
     vt_row_set_text(item, "view", view->name);
     vt_row_set(item, "rows", json_object_get(table->rows));
     vt_row_set_count(item, "omitted", table->omitted);
+    vt_row_set(item, "notes", json_object_get(json_object_object_get(table->document, "notes")));
     for (const struct vt_column *column = view->columns; column->field; column++) {
         json_object *entry = column->heading ? vt_list_add_object(columns) : NULL;
 
@@ -285,10 +287,13 @@ static bool add_tables(struct page *page, GError **error)
     bool built_in = view == &vt_summary_view || view == &vt_functions_view ||
                     view == &vt_paths_view || view == &vt_tree_view;
     bool waited = vt_row_count(summary, "wait_ns") > vt_row_count(summary, "time_ns") / 20;
+    bool operands = vt_reading_has_operands(page->reading);
     const struct vt_view *passes[] = {
         built_in || view == &vt_threads_view || view == &vt_gaps_view ? NULL : view,
         waited && view != &vt_waits_view ? &vt_waits_view : NULL,
         vt_row_count(summary, "values_joined") && view != &vt_why_view ? &vt_why_view : NULL,
+        operands && view != &vt_waste_view ? &vt_waste_view : NULL,
+        operands && view != &vt_memory_view ? &vt_memory_view : NULL,
     };
 
     vt_row_add_list(page->data, "tables");

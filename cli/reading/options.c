@@ -122,4 +122,5 @@ char **vt_reading_parse(struct vt_reading_options *options, struct vt_usage usag
 void vt_reading_options_clear(struct vt_reading_options *options)
 {
     g_clear_pointer(&options->paths, g_ptr_array_unref);
+    g_clear_pointer(&options->caches, g_ptr_array_unref);
 }

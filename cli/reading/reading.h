@@ -11,6 +11,13 @@
 #include "decoder/views/counts.h"
 #include "decoder/views/timeline.h"
 
+enum vt_grouping {
+    VT_BY_LINE,
+    VT_BY_LOOP,
+    VT_BY_FUNCTION,
+    VT_BY_OBJECT,
+};
+
 struct vt_reading_options {
     GPtrArray *paths;
     const char *function; /* globs, or NULL */
@@ -19,6 +26,8 @@ struct vt_reading_options {
     size_t top; /* 0 if not given, SIZE_MAX for all */
     enum vt_ranking ranking;
     double slowest_percent; /* for `why`, or 0 */
+    GPtrArray *caches;      /* for `memory`, as text */
+    enum vt_grouping grouping;
     struct vt_flow_options flow;
 };
 
@@ -26,7 +35,7 @@ void vt_reading_options_clear(struct vt_reading_options *options);
 typedef struct vt_reading_options vt_reading_options;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(vt_reading_options, vt_reading_options_clear)
 
-/* vt_options_parse(), with the reading options after those of @usage. @options starts zeroed. */
+/* vt_options_parse(), with the reading options after those of @usage. @options starts empty. */
 char **vt_reading_parse(struct vt_reading_options *options, struct vt_usage usage, int argc,
                         char **argv, GError **error);
 

@@ -162,6 +162,44 @@ void vt_row_set_code(json_object *row, const struct vt_routine *routine, const s
         vt_row_set_address(row, "place", vt_file_link_address(file, offset));
 }
 
+/* A rotated loop starts in its body, and then the branch that leads there has the line of its `for`
+ * or `while`.
+ */
+static struct vt_source_frame loop_statement(const struct vt_loop *loop,
+                                             struct vt_counted_code code)
+{
+    struct vt_source_frame best[VT_MAX_INLINING], frames[VT_MAX_INLINING];
+    size_t depth = vt_file_frames(loop->file, loop->header, best);
+
+    for (size_t i = 0; depth && i < code.count; i++) {
+        const struct vt_counted_insn *insn = &code.insns[i];
+        bool leads_there = insn->target == loop->header
+                               ? insn->offset >= loop->header
+                               : insn->not_taken && insn->offset + insn->size == loop->header;
+        size_t count = leads_there ? vt_file_frames(loop->file, insn->offset, frames) : 0;
+
+        if (count && (count < depth || (count == depth && frames->file == best->file &&
+                                        frames->line < best->line))) {
+            *best = *frames;
+            depth = count;
+        }
+    }
+    return depth ? *best : (struct vt_source_frame){0};
+}
+
+void vt_row_set_loop(json_object *row, struct vt_reading *reading, const struct vt_loop *loop)
+{
+    vt_row_set_code(row, loop->routine, loop->file, loop->header);
+    if (!vt_file_has_source(loop->file))
+        return;
+
+    struct vt_source_frame statement = loop_statement(
+        loop, vt_counts_of(reading->counts, vt_reading_function(reading, loop->routine)));
+
+    if (statement.file && statement.line)
+        vt_row_set_place(row, statement.file, statement.line);
+}
+
 void vt_row_set_branch(json_object *row, const struct vt_counted_insn *insn)
 {
     bool conditional = insn->kind == VT_INSN_BRANCH;

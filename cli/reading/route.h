@@ -1,8 +1,7 @@
 /* Paths and places as people read them: by their source lines or, without any, by addresses. */
 #pragma once
 
-#include "cli/table/row.h"
-#include "decoder/views/counts.h"
+#include "cli/reading/reading.h"
 
 struct vt_step {
     const char *file;
@@ -40,6 +39,9 @@ const char *vt_file_name(const char *path);
 /* Sets "function", "address" and the place, which is the address where there is no line. */
 void vt_row_set_code(json_object *row, const struct vt_routine *routine, const struct vt_file *file,
                      uint64_t offset);
+
+/* The same for the statement of @loop, after vt_reading_count(). */
+void vt_row_set_loop(json_object *row, struct vt_reading *reading, const struct vt_loop *loop);
 
 /* For a conditional or indirect branch, sets "taken", "not_taken", "taken_share" and "targets". */
 void vt_row_set_branch(json_object *row, const struct vt_counted_insn *insn);

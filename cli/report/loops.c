@@ -1,6 +1,5 @@
 #include "cli/reading/route.h"
 #include "cli/report/view.h"
-#include "decoder/views/place.h"
 
 static const struct vt_column columns[] = {
     {"share", "share", VT_COLUMN_SHARE},
@@ -99,42 +98,9 @@ static uint64_t median_trips(const struct vt_loop *loop)
     return 0;
 }
 
-/* A rotated loop starts in its body, and then the branch that leads there has the line of its `for`
- * or `while`.
- */
-static struct vt_source_frame loop_statement(const struct vt_loop *loop,
-                                             struct vt_counted_code code)
+static void set_loop(json_object *row, struct vt_reading *reading, const struct vt_loop *loop)
 {
-    struct vt_source_frame best[VT_MAX_INLINING], frames[VT_MAX_INLINING];
-    size_t depth = vt_file_frames(loop->file, loop->header, best);
-
-    for (size_t i = 0; depth && i < code.count; i++) {
-        const struct vt_counted_insn *insn = &code.insns[i];
-        bool leads_there = insn->target == loop->header
-                               ? insn->offset >= loop->header
-                               : insn->not_taken && insn->offset + insn->size == loop->header;
-        size_t count = leads_there ? vt_file_frames(loop->file, insn->offset, frames) : 0;
-
-        if (count && (count < depth || (count == depth && frames->file == best->file &&
-                                        frames->line < best->line))) {
-            *best = *frames;
-            depth = count;
-        }
-    }
-    return depth ? *best : (struct vt_source_frame){0};
-}
-
-static void set_loop(json_object *row, struct vt_reading *reading, struct vt_counts *counts,
-                     const struct vt_loop *loop)
-{
-    vt_row_set_code(row, loop->routine, loop->file, loop->header);
-    if (vt_file_has_source(loop->file)) {
-        struct vt_source_frame statement =
-            loop_statement(loop, vt_counts_of(counts, vt_reading_function(reading, loop->routine)));
-
-        if (statement.file && statement.line)
-            vt_row_set_place(row, statement.file, statement.line);
-    }
+    vt_row_set_loop(row, reading, loop);
     vt_row_set_count(row, "entries", loop->entries);
     vt_row_set_count(row, "iterations", loop->iterations);
     vt_row_set_count(row, "depth", loop->depth);
@@ -160,7 +126,7 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
         json_object *row = vt_table_add(table);
 
         if (row)
-            set_loop(row, reading, reading->counts, &g_array_index(loops, struct vt_loop, i));
+            set_loop(row, reading, &g_array_index(loops, struct vt_loop, i));
     }
     vt_table_note(table, "a loop's cost includes its inner loops, but not its callees");
     vt_reading_qualify_times(reading, table);

@@ -125,9 +125,18 @@ static bool print_view(const struct vt_view *view, struct output *output, GError
     return vt_out_close(&output->out, error);
 }
 
+static bool parse_grouping(const char *text, void *target, GError **error)
+{
+    int choice =
+        vt_option_choose(text, (const char *[]){"line", "loop", "function", "object", NULL}, error);
+
+    *(enum vt_grouping *)target = MAX(choice, 0);
+    return choice >= 0;
+}
+
 static int run(int argc, char **argv, GError **error)
 {
-    g_auto(vt_reading_options) options = {0};
+    g_auto(vt_reading_options) options = {.caches = g_ptr_array_new()};
     g_autofree char *text = usage_text();
     struct output output = {0};
     const struct vt_option own[] = {
@@ -138,6 +147,11 @@ static int run(int argc, char **argv, GError **error)
          "Write a self-contained page: overview, flame graph, timeline and paths"},
         {"slowest", 0, "PERCENT", vt_option_percent, &options.slowest_percent,
          "For why: contrast this share of the costliest calls with the rest"},
+        {"cache", 0, "LEVELS", vt_option_texts, options.caches,
+         "For memory: simulate SIZE:WAYS:LINE,... instead of the recording machine's caches. Up "
+         "to four run in one pass"},
+        {"by", 0, "WHAT", parse_grouping, &options.grouping,
+         "For memory: a row for each line (the default), loop, function or object"},
         {0},
     };
     char **operands =
@@ -150,6 +164,8 @@ static int run(int argc, char **argv, GError **error)
         return !vt_fail(error, VT_ERROR_USAGE, "choose one of --json, --csv and --html");
     if (options.slowest_percent > 0 && strcmp(view->name, "why"))
         return !vt_fail(error, VT_ERROR_USAGE, "--slowest is for `vtrace report why`");
+    if ((options.caches->len || options.grouping) && view != &vt_memory_view && !output.html)
+        return !vt_fail(error, VT_ERROR_USAGE, "--cache and --by are for `vtrace report memory`");
 
     g_autoptr(vt_reading) reading = vt_reading_open(&options, error);
 

@@ -1,5 +1,7 @@
 #include "cli/values/profile.h"
 
+#define TOP_IN_TEXT 3
+
 static void set_value(json_object *row, const char *name, const struct vt_field *field,
                       const struct vt_value *value)
 {
@@ -30,6 +32,23 @@ void vt_row_set_profile(json_object *row, const struct vt_field *field,
         vt_row_set_count(item, "count", commonest[i]->count);
         vt_row_set_real(item, "share", commonest[i]->weight / distribution->weight);
     }
+}
+
+void vt_row_set_commonest(json_object *row)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    for (size_t i = 0; i < MIN(vt_row_length(row, "top"), TOP_IN_TEXT); i++) {
+        const json_object *item = vt_row_item(row, "top", i);
+
+        /* Among values that each came once, none is the commonest. */
+        if (vt_row_count(item, "count") == 1 && vt_row_count(row, "distinct") > TOP_IN_TEXT)
+            break;
+        g_string_append_printf(text, "%s%s", i ? ", " : "", vt_row_text(item, "value"));
+        if (vt_row_count(row, "distinct") > 1)
+            g_string_append_printf(text, " (%.0f%%)", 100 * vt_row_real(item, "share"));
+    }
+    vt_row_set_text(row, "commonest", text->str);
 }
 
 void vt_row_set_histogram(json_object *row, const struct vt_distribution *distribution)

@@ -8,6 +8,9 @@
 void vt_row_set_profile(json_object *row, const struct vt_field *field,
                         const struct vt_distribution *distribution, guint top);
 
+/* Sets `commonest`, which is the start of `top` as text. */
+void vt_row_set_commonest(json_object *row);
+
 /* Sets `histogram`, whose items have `from`, `to` and `share`. */
 void vt_row_set_histogram(json_object *row, const struct vt_distribution *distribution);
 

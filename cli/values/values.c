@@ -1,6 +1,7 @@
 /* `vtrace report values`. */
 #include <fnmatch.h>
 
+#include "cli/memory/loads.h"
 #include "cli/report/view.h"
 #include "cli/values/profile.h"
 #include "lib/image/names.h"
@@ -8,7 +9,6 @@
 #define TOP_VALUES 32
 #define TOP_CONTEXTS 5
 #define TOP_IN_CONTEXT 5
-#define TOP_IN_TEXT 3
 
 /* What is worth pointing out: with enough samples, in a function that matters. */
 #define MIN_SAMPLES 20
@@ -120,33 +120,13 @@ static void set_contexts(json_object *row, const struct vt_series *series)
     }
 }
 
-static char *describe_top(const json_object *row)
-{
-    GString *text = g_string_new(NULL);
-
-    for (size_t i = 0; i < MIN(vt_row_length(row, "top"), TOP_IN_TEXT); i++) {
-        const json_object *item = vt_row_item(row, "top", i);
-
-        /* Among values that each came once, none is the commonest. */
-        if (vt_row_count(item, "count") == 1 && vt_row_count(row, "distinct") > TOP_IN_TEXT)
-            break;
-        g_string_append_printf(text, "%s%s", i ? ", " : "", vt_row_text(item, "value"));
-        if (vt_row_count(row, "distinct") > 1)
-            g_string_append_printf(text, " (%.0f%%)", 100 * vt_row_real(item, "share"));
-    }
-    return g_string_free(text, FALSE);
-}
-
 static void fill_row(json_object *row, const struct vt_series *series)
 {
     vt_row_set_text(row, "function", series->field->scope);
     vt_row_set_text(row, "module", series->file->name);
     vt_row_set_text(row, "name", series->field->name);
     vt_row_set_profile(row, series->field, series->all, TOP_VALUES);
-
-    g_autofree char *commonest = describe_top(row);
-
-    vt_row_set_text(row, "commonest", commonest);
+    vt_row_set_commonest(row);
     vt_row_set_text(row, "unavailable", series->unavailable);
     vt_row_set_histogram(row, series->all);
     set_contexts(row, series);
@@ -224,6 +204,7 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
 {
     g_autoptr(vt_join) join =
         vt_reading_join(reading, (struct vt_join_options){.contexts = true, .calls = true});
+    g_autoptr(GPtrArray) loads = vt_reading_loads(reading);
     g_autoptr(GError) failure = NULL;
 
     /* An inlined function, or any under `--source none`, has values but never ran as a routine. */
@@ -240,13 +221,16 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
         return false;
     }
     add_rows(reading, list, table);
+
+    size_t hot_loads = vt_loads_add_rows(loads, reading, table);
+
     remark_on_repeats(reading, join, table);
     if (join->lost)
         vt_table_note(table,
                       "%" G_GUINT64_FORMAT " samples were lost, as they came faster than "
                       "they could be written: use a longer --value-period",
                       join->lost);
-    if (!join->samples)
+    if (!join->samples && !hot_loads)
         vt_table_note(table, "no values were sampled: build with -g or install debug symbols, or "
                              "name one, as in `vtrace record --value FUNCTION:arg1`");
     return true;
@@ -267,6 +251,7 @@ static const struct vt_column columns[] = {
     {"nearly_constant"},
     {"histogram"},
     {"contexts"},
+    {"loads"},
     {0},
 };
 

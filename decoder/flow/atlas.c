@@ -47,10 +47,10 @@ void vt_atlas_free(struct vt_atlas *atlas)
         if (info && info->graph)
             vt_graph_free(info->graph);
     }
-    vt_table_clear(&atlas->routines);
-    vt_table_clear(&atlas->blocks);
-    vt_table_clear(&atlas->steps);
-    vt_table_clear(&atlas->sites);
+    vt_dict_clear(&atlas->routines);
+    vt_dict_clear(&atlas->blocks);
+    vt_dict_clear(&atlas->steps);
+    vt_dict_clear(&atlas->sites);
     index_clear(&atlas->step_index);
     index_clear(&atlas->site_index);
     vt_arena_clear(&atlas->arena);
@@ -66,8 +66,8 @@ uint32_t vt_atlas_step_count(struct vt_atlas *atlas)
 
 void vt_scout_clear(struct vt_scout *scout)
 {
-    vt_table_clear(&scout->blocks);
-    vt_table_clear(&scout->steps);
+    vt_dict_clear(&scout->blocks);
+    vt_dict_clear(&scout->steps);
 }
 
 const char *vt_routine_name(const struct vt_routine *routine)
@@ -109,7 +109,7 @@ static const struct vt_routine *intern_routine(struct vt_atlas *atlas,
                         : routine->symbol ? (const void *)routine->symbol
                         : file->image     ? (const void *)file
                                           : (const void *)file->space;
-    struct vt_routine_info *info = vt_table_get(&atlas->routines, owner, routine->entry);
+    struct vt_routine_info *info = vt_dict_get(&atlas->routines, owner, routine->entry);
 
     if (info)
         return &info->routine;
@@ -125,19 +125,19 @@ static const struct vt_routine *intern_routine(struct vt_atlas *atlas,
 
         info->name = vt_arena_copy(&atlas->arena, name, strlen(name) + 1);
     }
-    return vt_table_put(&atlas->routines, owner, routine->entry, info);
+    return vt_dict_put(&atlas->routines, owner, routine->entry, info);
 }
 
 static const struct vt_return_site *intern_site(struct vt_atlas *atlas, const struct vt_file *file,
                                                 const struct vt_routine *routine, uint64_t offset)
 {
-    struct vt_return_site *site = vt_table_get(&atlas->sites, file, offset);
+    struct vt_return_site *site = vt_dict_get(&atlas->sites, file, offset);
 
     if (site)
         return site;
     site = vt_arena_alloc(&atlas->arena, sizeof(*site));
     *site = (struct vt_return_site){file, routine, offset, index_add(&atlas->site_index, site)};
-    return vt_table_put(&atlas->sites, file, offset, site);
+    return vt_dict_put(&atlas->sites, file, offset, site);
 }
 
 const struct vt_return_site *vt_atlas_site(struct vt_atlas *atlas, const struct vt_file *file,
@@ -200,7 +200,7 @@ static const struct vt_block *add_block(struct vt_atlas *atlas, const struct vt_
         return NULL;
 
     LOCKED(atlas);
-    const struct vt_block *block = vt_table_get(&atlas->blocks, block_key(file, isa, 0), offset);
+    const struct vt_block *block = vt_dict_get(&atlas->blocks, block_key(file, isa, 0), offset);
 
     if (block)
         return block;
@@ -208,24 +208,24 @@ static const struct vt_block *add_block(struct vt_atlas *atlas, const struct vt_
     made.block.sizes = vt_arena_copy(&atlas->arena, sizes, made.block.instructions);
     if (made.calls || made.block.kind == VT_INSN_SYSCALL || made.block.kind == VT_INSN_FAR)
         made.site = intern_site(atlas, file, made.block.routine, offset + made.block.size)->id;
-    return vt_table_put(&atlas->blocks, block_key(file, isa, 0), offset,
-                        vt_arena_copy(&atlas->arena, &made, sizeof(made)));
+    return vt_dict_put(&atlas->blocks, block_key(file, isa, 0), offset,
+                       vt_arena_copy(&atlas->arena, &made, sizeof(made)));
 }
 
 const struct vt_block *vt_scout_block(struct vt_scout *scout, const struct vt_file *file,
                                       uint64_t offset, enum vt_isa isa)
 {
     uint64_t key = block_key(file, isa, 0);
-    const struct vt_block *block = vt_table_get(&scout->blocks, key, offset);
+    const struct vt_block *block = vt_dict_get(&scout->blocks, key, offset);
 
     if (block)
         return block;
     pthread_mutex_lock(&scout->atlas->lock);
-    block = vt_table_get(&scout->atlas->blocks, key, offset);
+    block = vt_dict_get(&scout->atlas->blocks, key, offset);
     pthread_mutex_unlock(&scout->atlas->lock);
     if (!block)
         block = add_block(scout->atlas, file, offset, isa);
-    return block ? vt_table_put(&scout->blocks, key, offset, block) : NULL;
+    return block ? vt_dict_put(&scout->blocks, key, offset, block) : NULL;
 }
 
 unsigned vt_block_count_before(const struct vt_block *block, uint64_t size, bool *exact)
@@ -267,7 +267,7 @@ const struct vt_block *vt_scout_head(struct vt_scout *scout, const struct vt_blo
         return block;
 
     LOCKED(atlas);
-    struct vt_block_info *head = vt_table_get(&atlas->blocks, key, block->offset);
+    struct vt_block_info *head = vt_dict_get(&atlas->blocks, key, block->offset);
 
     if (head)
         return &head->block;
@@ -281,7 +281,7 @@ const struct vt_block *vt_scout_head(struct vt_scout *scout, const struct vt_blo
         .instructions = instructions,
         .size = vt_block_offset(block, instructions) - block->offset,
     };
-    return vt_table_put(&atlas->blocks, key, block->offset, head);
+    return vt_dict_put(&atlas->blocks, key, block->offset, head);
 }
 
 bool vt_move_between(const struct vt_block *from, const struct vt_block *to, struct vt_move *move)
@@ -338,10 +338,10 @@ const struct vt_step *vt_atlas_step(struct vt_atlas *atlas, const struct vt_bloc
 
     LOCKED(atlas);
     for (uint64_t collisions = 0;; collisions++) {
-        const struct vt_step *step = vt_table_get(&atlas->steps, hash, collisions);
+        const struct vt_step *step = vt_dict_get(&atlas->steps, hash, collisions);
 
         if (!step)
-            return vt_table_put(&atlas->steps, hash, collisions, add_step(atlas, blocks, count));
+            return vt_dict_put(&atlas->steps, hash, collisions, add_step(atlas, blocks, count));
         if (step->block_count == count &&
             !memcmp(step->blocks, blocks, (count + 1) * sizeof(*blocks)))
             return step;
@@ -351,11 +351,11 @@ const struct vt_step *vt_atlas_step(struct vt_atlas *atlas, const struct vt_bloc
 uint32_t vt_scout_edge(struct vt_scout *scout, const struct vt_block *from,
                        const struct vt_block *to)
 {
-    uintptr_t id = (uintptr_t)vt_table_get(&scout->steps, from, to);
+    uintptr_t id = (uintptr_t)vt_dict_get(&scout->steps, from, to);
 
     if (!id) {
         id = vt_atlas_step(scout->atlas, (const struct vt_block *[]){from, to}, 1)->id;
-        vt_table_put(&scout->steps, from, to, id);
+        vt_dict_put(&scout->steps, from, to, id);
     }
     return id;
 }

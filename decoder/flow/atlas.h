@@ -11,7 +11,7 @@
 #include <pthread.h>
 
 #include "decoder/flow/code.h"
-#include "decoder/flow/table.h"
+#include "decoder/flow/dict.h"
 #include "lib/code/graph.h"
 #include "lib/code/isa.h"
 
@@ -122,10 +122,10 @@ static inline const void *vt_index_get(const struct vt_index *index, uint32_t id
 struct vt_atlas {
     pthread_mutex_t lock; /* spins first: it is taken often, and held for very little */
     struct vt_arena arena;
-    struct vt_table routines;
-    struct vt_table blocks;
-    struct vt_table steps;
-    struct vt_table sites;
+    struct vt_dict routines;
+    struct vt_dict blocks;
+    struct vt_dict steps;
+    struct vt_dict sites;
     struct vt_index step_index;
     struct vt_index site_index;
     size_t step_bytes; /* read atomically */
@@ -140,8 +140,8 @@ uint32_t vt_atlas_step_count(struct vt_atlas *atlas);
 /* One thread's way into an atlas, which remembers enough to seldom need the lock. */
 struct vt_scout {
     struct vt_atlas *atlas;
-    struct vt_table blocks;
-    struct vt_table steps;
+    struct vt_dict blocks;
+    struct vt_dict steps;
 };
 
 void vt_scout_clear(struct vt_scout *scout);

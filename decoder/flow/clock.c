@@ -49,8 +49,11 @@ uint64_t vt_clock_check(struct vt_runner *runner)
 void vt_runner_tell(struct vt_runner *runner, struct vt_flow_event *event)
 {
     event->hidden = !runner->units;
-    if (event->hidden && event->kind != VT_FLOW_EVENT_TRAP)
+    if (event->hidden && event->kind != VT_FLOW_EVENT_TRAP) {
+        for (VT_EACH_PROFILE(runner->engine, profile, window))
+            profile->event(profile, &runner->strand, event);
         return;
+    }
     vt_frames_show(runner);
     for (VT_EACH_PROFILE(runner->engine, profile, event))
         profile->event(profile, &runner->strand, event);

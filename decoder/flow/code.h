@@ -101,6 +101,7 @@ struct vt_loop {
     uint64_t entries;
     uint64_t iterations;
     GArray *trips; /* struct vt_trips, ascending; from 4,096 on, to 12 significant bits */
+    GArray *body;  /* the file offsets of its instructions, as uint64_t */
     uint64_t min_trips;
     uint64_t max_trips;
     unsigned depth;      /* 1 for an outermost loop */

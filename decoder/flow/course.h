@@ -34,6 +34,12 @@ struct vt_mark {
     uint8_t size;
 };
 
+/* A bit for each kind of piece whose every instruction some profile is told of. */
+enum vt_listing {
+    VT_LIST_ALL = 1,
+    VT_LIST_WINDOWS = 2,
+};
+
 struct vt_course {
     const struct vt_piece *piece;
     uint32_t *steps;
@@ -42,7 +48,8 @@ struct vt_course {
     uint64_t instructions;
     GArray *marks;
     GByteArray *events;
-    bool listing; /* every step is one block, and marks give their addresses */
+    GByteArray *operands; /* empty unless a profile wants them */
+    bool listing;         /* every step is one block, and marks give their addresses */
 };
 
 struct vt_course *vt_course_new(void);

@@ -1,4 +1,4 @@
-#include "decoder/flow/table.h"
+#include "decoder/flow/dict.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -18,27 +18,27 @@ uint64_t vt_hash_words(const void *words, size_t count)
     return hash;
 }
 
-void *vt_table_insert(struct vt_table *table, uint64_t a, uint64_t b, void *value)
+void *vt_dict_insert(struct vt_dict *table, uint64_t a, uint64_t b, void *value)
 {
     if (table->count >= table->size / 4 * 3) {
-        struct vt_table grown = {.size = MAX(table->size * 2, 256), .count = table->count};
+        struct vt_dict grown = {.size = MAX(table->size * 2, 256), .count = table->count};
 
         grown.slots = vt_zeroed_new(grown.size * sizeof(*grown.slots));
         for (const struct vt_slot *slot = table->slots; slot < table->slots + table->size; slot++)
             if (slot->value)
-                *vt_table_slot(&grown, slot->a, slot->b) = *slot;
-        vt_table_clear(table);
+                *vt_dict_slot(&grown, slot->a, slot->b) = *slot;
+        vt_dict_clear(table);
         *table = grown;
     }
     table->count++;
-    *vt_table_slot(table, a, b) = (struct vt_slot){a, b, value};
+    *vt_dict_slot(table, a, b) = (struct vt_slot){a, b, value};
     return value;
 }
 
-void vt_table_clear(struct vt_table *table)
+void vt_dict_clear(struct vt_dict *table)
 {
     vt_zeroed_free(table->slots, table->size * sizeof(*table->slots));
-    *table = (struct vt_table){0};
+    *table = (struct vt_dict){0};
 }
 
 struct block {
@@ -69,18 +69,18 @@ void *vt_arena_copy(struct vt_arena *arena, const void *data, size_t size)
     return size ? memcpy(copy, data, size) : copy;
 }
 
-void *vt_intern(struct vt_table *table, struct vt_arena *arena, const void *key, size_t words,
+void *vt_intern(struct vt_dict *table, struct vt_arena *arena, const void *key, size_t words,
                 size_t size, bool *made)
 {
     uint64_t hash = vt_hash_words(key, words);
 
     for (uint64_t variant = (uint64_t)words << 32;; variant++) {
-        void *object = vt_table_get(table, hash, variant);
+        void *object = vt_dict_get(table, hash, variant);
 
         *made = !object;
         if (!object)
-            return vt_table_put(table, hash, variant,
-                                memcpy(vt_arena_alloc(arena, size), key, words * 8));
+            return vt_dict_put(table, hash, variant,
+                               memcpy(vt_arena_alloc(arena, size), key, words * 8));
         if (!memcmp(object, key, words * 8))
             return object;
     }

@@ -14,7 +14,7 @@ struct vt_slot {
     void *value; /* NULL if the slot is free */
 };
 
-struct vt_table {
+struct vt_dict {
     struct vt_slot *slots;
     size_t size; /* a power of two, or 0 */
     size_t count;
@@ -30,7 +30,7 @@ static inline uint64_t vt_hash(uint64_t a, uint64_t b)
 
 uint64_t vt_hash_words(const void *words, size_t count);
 
-static inline struct vt_slot *vt_table_slot(const struct vt_table *table, uint64_t a, uint64_t b)
+static inline struct vt_slot *vt_dict_slot(const struct vt_dict *table, uint64_t a, uint64_t b)
 {
     for (size_t i = vt_hash(a, b);; i++) {
         struct vt_slot *slot = &table->slots[i & (table->size - 1)];
@@ -41,13 +41,13 @@ static inline struct vt_slot *vt_table_slot(const struct vt_table *table, uint64
 }
 
 /* Keys may be numbers or pointers. Put only a key that is not there; it returns the value. */
-#define vt_table_get(table, a, b)                                                                  \
-    ((table)->size ? vt_table_slot(table, (uint64_t)(a), (uint64_t)(b))->value : NULL)
-#define vt_table_put(table, a, b, value)                                                           \
-    vt_table_insert(table, (uint64_t)(a), (uint64_t)(b), (void *)(value))
+#define vt_dict_get(table, a, b)                                                                   \
+    ((table)->size ? vt_dict_slot(table, (uint64_t)(a), (uint64_t)(b))->value : NULL)
+#define vt_dict_put(table, a, b, value)                                                            \
+    vt_dict_insert(table, (uint64_t)(a), (uint64_t)(b), (void *)(value))
 
-void *vt_table_insert(struct vt_table *table, uint64_t a, uint64_t b, void *value);
-void vt_table_clear(struct vt_table *table);
+void *vt_dict_insert(struct vt_dict *table, uint64_t a, uint64_t b, void *value);
+void vt_dict_clear(struct vt_dict *table);
 
 struct vt_arena {
     GSList *blocks;
@@ -65,7 +65,7 @@ void vt_arena_clear(struct vt_arena *arena);
  * The one object in @table that starts with the @words of @key. If there is none, it makes one of
  * @size bytes and sets *@made.
  */
-void *vt_intern(struct vt_table *table, struct vt_arena *arena, const void *key, size_t words,
+void *vt_intern(struct vt_dict *table, struct vt_arena *arena, const void *key, size_t words,
                 size_t size, bool *made);
 
 /* Zeroed and page-aligned memory for a large table. */

@@ -92,6 +92,7 @@ struct vt_runner {
     /* In a listing, what to add to the offset of this block and of the next. */
     uint64_t bias;
     uint64_t next_bias;
+    bool in_window; /* its piece has operands, and a profile wants them */
 
     struct vt_loss loss;
     bool guessed;     /* its stack, after some gap */
@@ -118,6 +119,7 @@ struct vt_engine {
     struct vt_profile *with_path[VT_MAX_PROFILES + 1];
     struct vt_profile *with_event[VT_MAX_PROFILES + 1];
     struct vt_profile *with_run[VT_MAX_PROFILES + 1];
+    struct vt_profile *with_window[VT_MAX_PROFILES + 1];
     struct vt_profile *with_cut[VT_MAX_PROFILES + 1];
     uint64_t least_instructions; /* of any profile's, or UINT64_MAX */
     bool keeps_frames;
@@ -126,7 +128,7 @@ struct vt_engine {
     bool keeps_edges;
     bool tells_paths;
     bool tells_events;
-    bool listing;
+    enum vt_listing listing;
     bool probed; /* uprobes were attached while it was recorded */
     bool stopped;
 
@@ -145,7 +147,7 @@ struct vt_engine {
     struct vt_step_count *steps; /* by id, if it keeps edges */
     struct vt_plan **plans;      /* by id, if it keeps frames */
     size_t step_capacity;
-    struct vt_table edges;      /* raw struct vt_edge, by both blocks */
+    struct vt_dict edges;       /* raw struct vt_edge, by both blocks */
     struct vt_arena arena;      /* plans */
     struct vt_arena cold_arena; /* the rest of them, and edges */
     GPtrArray *runners;

@@ -83,7 +83,7 @@ void vt_flow_free(struct vt_flow *flow)
     g_hash_table_unref(engine->runners_by_tid);
     g_ptr_array_unref(engine->runners);
     vt_cells_free(engine);
-    vt_table_clear(&engine->edges);
+    vt_dict_clear(&engine->edges);
     vt_arena_clear(&engine->arena);
     vt_arena_clear(&engine->cold_arena);
     vt_scout_clear(&engine->scout);
@@ -110,7 +110,8 @@ void vt_flow_add(struct vt_flow *flow, struct vt_profile *profile)
     enlist(engine->with_leave, profile, profile->leave);
     enlist(engine->with_path, profile, profile->path);
     enlist(engine->with_event, profile, profile->event);
-    enlist(engine->with_run, profile, profile->run);
+    enlist(engine->with_run, profile, profile->run && !profile->piece);
+    enlist(engine->with_window, profile, profile->piece);
     enlist(engine->with_cut, profile, profile->cut);
 }
 
@@ -170,7 +171,7 @@ static void choose_work(struct vt_engine *engine)
         options->needs |= profile->needs | (profile->enter || profile->leave ? VT_NEED_FRAMES : 0);
         engine->tells_paths |= profile->path != NULL;
         engine->tells_events |= profile->event != NULL;
-        engine->listing |= profile->run != NULL;
+        engine->listing |= profile->piece ? VT_LIST_WINDOWS : profile->run ? VT_LIST_ALL : 0;
     }
     engine->keeps_loops = options->needs & VT_NEED_LOOPS;
     engine->keeps_edges = options->needs & VT_NEED_EDGES || engine->keeps_loops;

@@ -156,6 +156,11 @@ void vt_frames_show(struct vt_runner *runner)
         focus(runner, tracked_top(&runner->stack) ?: track_top(runner));
 }
 
+void vt_strand_show_frame(struct vt_strand *strand)
+{
+    vt_frames_show((struct vt_runner *)strand);
+}
+
 void vt_frames_hide(struct vt_runner *runner)
 {
     const struct vt_tracked *tracked = tracked_top(&runner->stack);

@@ -23,11 +23,11 @@ static uint64_t rounded(uint64_t count)
 void vt_loops_record(struct vt_paths *paths, const struct vt_counter *counter)
 {
     uint64_t key = rounded(counter->back_edges);
-    struct bucket *bucket = vt_table_get(&paths->trips, counter->loop, key);
+    struct bucket *bucket = vt_dict_get(&paths->trips, counter->loop, key);
 
     if (!bucket) {
-        bucket = vt_table_put(&paths->trips, counter->loop, key,
-                              vt_arena_alloc(&paths->arena, sizeof(*bucket)));
+        bucket = vt_dict_put(&paths->trips, counter->loop, key,
+                             vt_arena_alloc(&paths->arena, sizeof(*bucket)));
         bucket->fewest = UINT64_MAX;
     }
     bucket->units += counter->units;
@@ -98,7 +98,7 @@ static void count_passes(struct vt_paths *paths, const struct vt_path *path)
 }
 
 /* A struct vt_cost for each instruction of each routine that has loops. */
-static void cost_instructions(struct vt_paths *paths, const GArray *edges, struct vt_table *costs)
+static void cost_instructions(struct vt_paths *paths, const GArray *edges, struct vt_dict *costs)
 {
     for (guint i = 0; i < edges->len; i++) {
         const struct vt_edge *edge = &g_array_index(edges, struct vt_edge, i);
@@ -110,10 +110,9 @@ static void cost_instructions(struct vt_paths *paths, const GArray *edges, struc
             ((struct vt_loop *)paths->loops->pdata[first])->routine != block->routine)
             continue;
         for (unsigned j = 0; j < block->instructions; offset += block->sizes[j++]) {
-            struct vt_cost *cost =
-                vt_table_get(costs, block->routine, offset)
-                    ?: vt_table_put(costs, block->routine, offset,
-                                    vt_arena_alloc(&paths->arena, sizeof(*cost)));
+            struct vt_cost *cost = vt_dict_get(costs, block->routine, offset)
+                                       ?: vt_dict_put(costs, block->routine, offset,
+                                                      vt_arena_alloc(&paths->arena, sizeof(*cost)));
             uint64_t wait_ns = j + 1 == block->instructions ? edge->wait_ns : 0;
 
             vt_cost_add(cost,
@@ -126,15 +125,15 @@ static void cost_instructions(struct vt_paths *paths, const GArray *edges, struc
 
 /* Returns how many more trips it has than back edges. */
 static unsigned measure_body(struct vt_paths *paths, struct vt_loop *loop,
-                             const struct vt_table *costs)
+                             const struct vt_dict *costs)
 {
-    g_autoptr(GArray) body = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    GArray *body = loop->body = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     bool tests_first = vt_graph_loop(vt_info(loop->routine)->graph, loop->header, body);
 
     for (guint i = 0; i < body->len; i++) {
         uint64_t offset = g_array_index(body, uint64_t, i);
-        const struct vt_cost *cost = vt_table_get(costs, loop->routine, offset);
-        struct vt_loop *inner = vt_table_get(&paths->loops_by_header, loop->routine, offset);
+        const struct vt_cost *cost = vt_dict_get(costs, loop->routine, offset);
+        struct vt_loop *inner = vt_dict_get(&paths->loops_by_header, loop->routine, offset);
 
         if (cost)
             vt_cost_add(&loop->self, *cost);
@@ -160,11 +159,17 @@ static void add_bucket(struct vt_loop *loop, uint64_t back_edges, const struct b
     g_array_append_val(loop->trips, trips);
 }
 
+void vt_loop_clear(struct vt_loop *loop)
+{
+    g_clear_pointer(&loop->trips, g_array_unref);
+    g_clear_pointer(&loop->body, g_array_unref);
+}
+
 void vt_loops_settle(struct vt_paths *paths, const GArray *edges)
 {
     GPtrArray *loops = paths->loops;
     g_autofree uint8_t *extras = g_new(uint8_t, loops->len);
-    struct vt_table costs = {0};
+    struct vt_dict costs = {0};
     guint kept = 0;
 
     g_ptr_array_sort(loops, compare_loops);
@@ -177,7 +182,7 @@ void vt_loops_settle(struct vt_paths *paths, const GArray *edges)
         loop->trips = g_array_new(FALSE, FALSE, sizeof(struct vt_trips));
         extras[i] = measure_body(paths, loop, &costs);
     }
-    vt_table_clear(&costs);
+    vt_dict_clear(&costs);
     for (const struct vt_slot *slot = paths->trips.slots;
          slot < paths->trips.slots + paths->trips.size; slot++) {
         struct vt_loop *loop = (struct vt_loop *)slot->a;
@@ -193,7 +198,7 @@ void vt_loops_settle(struct vt_paths *paths, const GArray *edges)
         if (loop->entries)
             loops->pdata[kept++] = loop;
         else
-            g_clear_pointer(&loop->trips, g_array_unref);
+            vt_loop_clear(loop);
     }
     g_ptr_array_set_size(loops, kept);
 }

@@ -51,3 +51,6 @@ void vt_loops_close(struct vt_paths *paths, struct vt_counters *counters);
 
 /* After the paths are settled: leaves in @paths->loops those that ran, with their results. */
 void vt_loops_settle(struct vt_paths *paths, const GArray *edges);
+
+/* Frees what settling gave it. */
+void vt_loop_clear(struct vt_loop *loop);

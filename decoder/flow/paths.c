@@ -1,5 +1,7 @@
 #include "decoder/flow/paths.h"
 
+#include "decoder/flow/loops.h"
+
 #include "decoder/flow/route.h"
 #include "decoder/space.h"
 
@@ -44,16 +46,16 @@ void vt_paths_init(struct vt_paths *paths, struct vt_scout *scout)
 void vt_paths_clear(struct vt_paths *paths)
 {
     for (guint i = 0; i < paths->loops->len; i++)
-        g_clear_pointer(&((struct vt_loop *)paths->loops->pdata[i])->trips, g_array_unref);
+        vt_loop_clear(paths->loops->pdata[i]);
     g_ptr_array_unref(paths->paths);
     g_ptr_array_unref(paths->loops);
     g_array_unref(paths->laps);
     g_aligned_free(paths->shortcuts);
-    vt_table_clear(&paths->trails);
-    vt_table_clear(&paths->legs);
-    vt_table_clear(&paths->turns);
-    vt_table_clear(&paths->loops_by_header);
-    vt_table_clear(&paths->trips);
+    vt_dict_clear(&paths->trails);
+    vt_dict_clear(&paths->legs);
+    vt_dict_clear(&paths->turns);
+    vt_dict_clear(&paths->loops_by_header);
+    vt_dict_clear(&paths->trips);
     vt_arena_clear(&paths->arena);
 }
 
@@ -93,8 +95,8 @@ struct vt_path *vt_paths_end(struct vt_paths *paths, const struct vt_trail *trai
     if (!trail->before)
         return NULL;
     if (end == VT_PATH_CUT)
-        return vt_table_get(&paths->turns, trail, 0)
-                   ?: vt_table_put(&paths->turns, trail, 0, make_path(paths, trail, end));
+        return vt_dict_get(&paths->turns, trail, 0)
+                   ?: vt_dict_put(&paths->turns, trail, 0, make_path(paths, trail, end));
     if (!trail->returned)
         ((struct vt_trail *)trail)->returned = make_path(paths, trail, end);
     return trail->returned;
@@ -103,20 +105,20 @@ struct vt_path *vt_paths_end(struct vt_paths *paths, const struct vt_trail *trai
 static struct vt_path *end_at_header(struct vt_paths *paths, const struct vt_trail *trail,
                                      const struct vt_file *file, uint64_t header)
 {
-    struct vt_loop *loop = vt_table_get(&paths->loops_by_header, trail->block->routine, header);
+    struct vt_loop *loop = vt_dict_get(&paths->loops_by_header, trail->block->routine, header);
 
     if (!loop) {
         loop = vt_arena_copy(&paths->arena, &(struct vt_loop){trail->block->routine, file, header},
                              sizeof(*loop));
         g_ptr_array_add(paths->loops,
-                        vt_table_put(&paths->loops_by_header, trail->block->routine, header, loop));
+                        vt_dict_put(&paths->loops_by_header, trail->block->routine, header, loop));
     }
 
-    struct vt_path *path = vt_table_get(&paths->turns, trail, loop);
+    struct vt_path *path = vt_dict_get(&paths->turns, trail, loop);
 
     if (!path) {
         path =
-            vt_table_put(&paths->turns, trail, loop, make_path(paths, trail, VT_PATH_TO_BACK_EDGE));
+            vt_dict_put(&paths->turns, trail, loop, make_path(paths, trail, VT_PATH_TO_BACK_EDGE));
         path->loop = loop;
         path->enters_loop = vt_path_reaches(path, header);
     }
@@ -294,7 +296,7 @@ static struct vt_turn *learn(struct vt_paths *paths, const struct vt_trail *trai
         .lap_count = laps->len, .tour_count = tour_count};
     make_tours(list, laps->len, turn->tours);
     if (trail->first_turn)
-        vt_table_put(&paths->turns, trail, leg, turn);
+        vt_dict_put(&paths->turns, trail, leg, turn);
     else
         ((struct vt_trail *)trail)->first_turn = turn;
     return paths->newest_turn = turn;
@@ -305,7 +307,7 @@ struct vt_turn *vt_paths_turn(struct vt_paths *paths, const struct vt_trail *tra
 {
     if (trail->first_turn && trail->first_turn->leg == leg)
         return trail->first_turn;
-    return (trail->first_turn ? vt_table_get(&paths->turns, trail, leg) : NULL)
+    return (trail->first_turn ? vt_dict_get(&paths->turns, trail, leg) : NULL)
                ?: learn(paths, trail, leg);
 }
 
@@ -361,9 +363,9 @@ void vt_paths_settle(struct vt_paths *paths)
         if (path->count)
             paths->paths->pdata[kept++] = path;
     }
-    vt_table_clear(&paths->trails);
-    vt_table_clear(&paths->legs);
-    vt_table_clear(&paths->turns);
+    vt_dict_clear(&paths->trails);
+    vt_dict_clear(&paths->legs);
+    vt_dict_clear(&paths->turns);
     g_ptr_array_set_size(paths->paths, kept);
     g_ptr_array_sort(paths->paths, compare_paths);
 }

@@ -59,11 +59,11 @@ struct vt_shortcut {
 struct vt_paths {
     struct vt_scout *scout;
     struct vt_arena arena;
-    struct vt_table trails;
-    struct vt_table legs;
-    struct vt_table turns;
-    struct vt_table loops_by_header;
-    struct vt_table trips; /* a count for each loop and number of back edges */
+    struct vt_dict trails;
+    struct vt_dict legs;
+    struct vt_dict turns;
+    struct vt_dict loops_by_header;
+    struct vt_dict trips; /* a count for each loop and number of back edges */
     struct vt_shortcut *shortcuts;
     struct vt_turn *newest_turn;
     const struct vt_trail *fresh; /* of a frame that has run nothing yet */

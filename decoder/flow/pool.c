@@ -25,7 +25,7 @@ struct vt_pool {
     const struct vt_model *model;
     const GPtrArray *pieces;
     const struct vt_flow_options *options;
-    bool listing;
+    enum vt_listing listing;
     unsigned jobs;
     struct worker workers[MAX_JOBS]; /* the first is the thread that takes */
 
@@ -99,7 +99,9 @@ static bool is_listed(const struct vt_pool *pool, const struct vt_piece *piece)
 {
     uint64_t end_ns = piece->trace->header.end_ns;
 
-    return pool->listing &&
+    if (pool->listing & VT_LIST_WINDOWS && piece->operands)
+        return true;
+    return pool->listing & VT_LIST_ALL &&
            (!pool->options->from_ns || piece->stream->record.source != VT_SOURCE_SOFT ||
             end_ns - pool->model->start.time_ns >= pool->options->from_ns);
 }
@@ -129,6 +131,8 @@ static void decode(struct worker *worker, guint first, struct vt_course **course
         vt_track_open(&tracks[i], pool->model, &worker->scout, courses[i], piece);
         if (piece->events)
             load(pool, piece->events, courses[i]->events, &tracks[i]);
+        if (piece->operands && pool->listing & VT_LIST_WINDOWS)
+            load(pool, piece->operands, courses[i]->operands, &tracks[i]);
         load(pool, piece->trace, worker->traces[i], &tracks[i]);
         jobs[i] = (struct vt_decode_job){piece, worker->traces[i]->data, worker->traces[i]->len,
                                          &tracks[i]};
@@ -216,7 +220,7 @@ static void *serve(void *data)
 
 struct vt_pool *vt_pool_new(const struct vt_model *model, struct vt_atlas *atlas,
                             const GPtrArray *pieces, const struct vt_flow_options *options,
-                            bool listing)
+                            enum vt_listing listing)
 {
     struct vt_pool *pool = g_new(struct vt_pool, 1);
     unsigned jobs = MIN(options->jobs ?: g_get_num_processors(), MAX_JOBS);

@@ -15,7 +15,7 @@ const struct vt_packet_decoder *vt_pool_decoder(const struct vt_stream *stream, 
 /* @pieces is an array of struct vt_piece pointers, which must outlive the pool. */
 struct vt_pool *vt_pool_new(const struct vt_model *model, struct vt_atlas *atlas,
                             const GPtrArray *pieces, const struct vt_flow_options *options,
-                            bool listing);
+                            enum vt_listing listing);
 void vt_pool_free(struct vt_pool *pool);
 VT_DEFINE_AUTO(vt_pool, vt_pool_free)
 

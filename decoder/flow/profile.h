@@ -90,6 +90,7 @@ struct vt_run {
     unsigned count;
     const struct vt_block *next; /* where the block's last instruction goes, or NULL */
     uint64_t next_address;
+    bool hidden; /* by a filter: see vt_profile.piece */
 };
 
 struct vt_profile {
@@ -124,6 +125,17 @@ struct vt_profile {
     /* Every instruction, before it is added to the strand's cost. */
     void (*run)(struct vt_profile *profile, struct vt_strand *strand, const struct vt_run *run);
 
+    /*
+     * A thread starts on @piece, whose VT_CHUNK_OPERANDS is @operands or empty. For a profile that
+     * has this, run comes only in pieces that have operands, and without strand->frame; and both
+     * run and event come even where a filter leaves the rest out.
+     */
+    void (*piece)(struct vt_profile *profile, struct vt_strand *strand,
+                  const struct vt_piece *piece, struct vt_cursor operands);
+
     /* What follows does not continue what came before. @gap is NULL if nothing was lost. */
     void (*cut)(struct vt_profile *profile, struct vt_strand *strand, const struct vt_gap *gap);
 };
+
+/* Sets strand->frame, where a callback comes without it. It stays NULL if frames are not kept. */
+void vt_strand_show_frame(struct vt_strand *strand);

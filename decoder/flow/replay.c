@@ -23,6 +23,21 @@ static void trace(struct vt_runner *runner, const struct vt_block *block, unsign
         vt_frames_lap(runner, (const struct vt_lap *)paths->laps->data, paths->laps->len);
 }
 
+static void list(struct vt_runner *runner, const struct vt_run *run)
+{
+    struct vt_engine *engine = runner->engine;
+
+    if (runner->in_window)
+        for (VT_EACH_PROFILE(engine, profile, window))
+            profile->run(profile, &runner->strand, run);
+    if (run->hidden || !(engine->listing & VT_LIST_ALL))
+        return;
+    if (engine->keeps_frames)
+        vt_frames_show(runner);
+    for (VT_EACH_PROFILE(engine, profile, run))
+        profile->run(profile, &runner->strand, run);
+}
+
 static void run_part(struct vt_runner *runner, const struct vt_block *block,
                      const struct vt_block *next, unsigned first, unsigned count)
 {
@@ -30,16 +45,9 @@ static void run_part(struct vt_runner *runner, const struct vt_block *block,
     struct vt_cost *self = &runner->stack.top->context.self;
     bool ends = first + count == block->instructions;
 
-    if (engine->listing && runner->units) {
-        struct vt_run run = {block, block->offset + runner->bias,
-                             first, count,
-                             next,  next ? next->offset + runner->next_bias : 0};
-
-        if (engine->keeps_frames)
-            vt_frames_show(runner);
-        for (VT_EACH_PROFILE(engine, profile, run))
-            profile->run(profile, &runner->strand, &run);
-    }
+    if (engine->listing)
+        list(runner, &(struct vt_run){block, block->offset + runner->bias, first, count, next,
+                                      next ? next->offset + runner->next_bias : 0, !runner->units});
     self->instructions += count * runner->units;
     self->ns += count * runner->ticks;
     if (engine->keeps_edges && runner->units) {
@@ -135,7 +143,8 @@ static void advance(struct vt_replay *replay, uint64_t goal)
         if (runner->units && !runner->totals.cost.instructions)
             runner->totals.first_ns = runner->strand.now_ns;
         while (replay->position < stop && !replay->engine->stopped) {
-            if (!replay->split && !(replay->course->listing && runner->units))
+            if (!replay->split &&
+                !(replay->course->listing && (runner->units || runner->in_window)))
                 run_cells(replay, stop - replay->position);
             if (replay->position < stop && split(replay))
                 run_split(replay, stop - replay->position);
@@ -249,9 +258,7 @@ static void tell_before(struct vt_replay *replay, struct vt_flow_event *event)
     struct vt_runner *runner = replay->runner;
 
     vt_clock_check(runner);
-    if (!runner->units)
-        return;
-    if (runner->on && split(replay)) {
+    if (runner->units && runner->on && split(replay)) {
         const struct vt_block *block = replay->split->blocks[replay->block];
 
         trace(runner, block, replay->traced, replay->done + 1);
@@ -315,6 +322,12 @@ void vt_replay_open(struct vt_replay *replay, struct vt_engine *engine, struct v
     next_event(&replay->agenda, course);
     vt_cells_reserve(engine);
     vt_resume_piece(replay);
+    if (replay->soft && replay->runner) {
+        replay->runner->in_window = course->operands->len;
+        for (VT_EACH_PROFILE(engine, profile, window))
+            profile->piece(profile, &replay->runner->strand, piece,
+                           vt_cursor(course->operands->data, course->operands->len));
+    }
     take_time(replay, piece->trace->header.start_ns);
 }
 

@@ -23,10 +23,10 @@ void vt_engine_add_gap(struct vt_engine *engine, const struct vt_gap *gap)
 struct vt_edge *vt_engine_edge(struct vt_engine *engine, const struct vt_block *from,
                                const struct vt_block *to)
 {
-    return vt_table_get(&engine->edges, from, to)
-               ?: vt_table_put(&engine->edges, from, to,
-                               vt_arena_copy(&engine->cold_arena, &(struct vt_edge){from, to},
-                                             sizeof(struct vt_edge)));
+    return vt_dict_get(&engine->edges, from, to)
+               ?: vt_dict_put(&engine->edges, from, to,
+                              vt_arena_copy(&engine->cold_arena, &(struct vt_edge){from, to},
+                                            sizeof(struct vt_edge)));
 }
 
 /* The same stack in @tree. */
@@ -57,7 +57,7 @@ void vt_results_prune(struct vt_engine *engine)
 
     struct vt_tree old = engine->tree;
 
-    vt_table_clear(&old.children);
+    vt_dict_clear(&old.children);
     vt_tree_init(&engine->tree, old.routines, old.under);
     for (guint i = 0; i < engine->runners->len; i++) {
         struct vt_runner *runner = engine->runners->pdata[i];
@@ -167,8 +167,8 @@ void vt_results_settle(struct vt_engine *engine)
     /* What is left is for reading, and the memory goes to whoever does that. */
     vt_cells_free(engine);
     vt_arena_clear(&engine->arena);
-    vt_table_clear(&engine->tree.children);
-    vt_table_clear(&engine->atlas->steps);
+    vt_dict_clear(&engine->tree.children);
+    vt_dict_clear(&engine->atlas->steps);
     if (engine->keeps_loops)
         vt_loops_settle(&engine->paths, flow->edges);
 }

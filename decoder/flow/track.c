@@ -10,6 +10,7 @@ struct vt_course *vt_course_new(void)
 
     course->marks = g_array_new(FALSE, FALSE, sizeof(struct vt_mark));
     course->events = g_byte_array_new();
+    course->operands = g_byte_array_new();
     return course;
 }
 
@@ -18,6 +19,7 @@ void vt_course_free(struct vt_course *course)
     vt_zeroed_free(course->steps, course->step_capacity * sizeof(uint32_t));
     g_array_unref(course->marks);
     g_byte_array_unref(course->events);
+    g_byte_array_unref(course->operands);
     g_free(course);
 }
 
@@ -120,6 +122,7 @@ void vt_track_open(struct vt_track *track, const struct vt_model *model, struct 
     course->instructions = 0;
     g_array_set_size(course->marks, 0);
     g_byte_array_set_size(course->events, 0);
+    g_byte_array_set_size(course->operands, 0);
     *track = (struct vt_track){
         .model = model,
         .scout = scout,

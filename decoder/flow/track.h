@@ -33,7 +33,7 @@ struct vt_packet_decoder {
     void (*decode_batch)(void *state, const struct vt_decode_job *jobs, unsigned count);
 };
 
-#define VT_TRACE_PADDING 64
+#define VT_TRACE_PADDING 256
 
 /* The block that runs next and its address, or NULL if the track is off. */
 const struct vt_block *vt_track_block(const struct vt_track *track);

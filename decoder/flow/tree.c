@@ -14,7 +14,7 @@ void vt_tree_init(struct vt_tree *tree, GPtrArray *routines, const char *under)
 
 void vt_tree_clear(struct vt_tree *tree)
 {
-    vt_table_clear(&tree->children);
+    vt_dict_clear(&tree->children);
     vt_arena_clear(&tree->arena);
 }
 
@@ -38,7 +38,7 @@ struct vt_node *vt_tree_child(struct vt_tree *tree, struct vt_node *parent,
                               const struct vt_routine *routine, enum vt_link link, bool passing)
 {
     uintptr_t key = (uintptr_t)routine | link << 1 | passing;
-    struct vt_node *node = vt_table_get(&tree->children, parent, key);
+    struct vt_node *node = vt_dict_get(&tree->children, parent, key);
     struct vt_routine_info *info = vt_info(routine);
 
     if (node)
@@ -61,7 +61,7 @@ struct vt_node *vt_tree_child(struct vt_tree *tree, struct vt_node *parent,
     parent->context.first_child = &node->context;
     info->newest_context = node;
     tree->most_sites = MAX(tree->most_sites, node->sites);
-    return vt_table_put(&tree->children, parent, key, node);
+    return vt_dict_put(&tree->children, parent, key, node);
 }
 
 /* The innermost frame of @routine from @top down to @last, or NULL. */

@@ -66,7 +66,7 @@ struct vt_node **vt_node_chain(struct vt_node *node);
 
 struct vt_tree {
     struct vt_arena arena;
-    struct vt_table children;
+    struct vt_dict children;
     struct vt_node *root;
     GPtrArray *routines; /* those that have had a context */
     uint32_t most_sites;

@@ -56,8 +56,8 @@ struct vt_memo {
     size_t count;
     window masks[MAX_WIDTH + 1];
     uint8_t width[LEVELS + 1][256]; /* by level and first byte */
-    struct vt_table settings;       /* a number for each view, instruction set and last IP */
-    struct vt_table numbers;        /* of places, by address and setting */
+    struct vt_dict settings;        /* a number for each view, instruction set and last IP */
+    struct vt_dict numbers;         /* of places, by address and setting */
     GArray *places;
     uint32_t random;
     uint16_t seen[1 << SEEN_BITS]; /* for windows with no entry: a hash, and a count in 4 bits */
@@ -95,8 +95,8 @@ struct vt_memo *vt_memo_new(void)
 void vt_memo_free(struct vt_memo *memo)
 {
     vt_zeroed_free(memo->entries, sizeof(struct entry) << memo->bits);
-    vt_table_clear(&memo->settings);
-    vt_table_clear(&memo->numbers);
+    vt_dict_clear(&memo->settings);
+    vt_dict_clear(&memo->numbers);
     g_array_unref(memo->places);
     g_free(memo);
 }
@@ -126,15 +126,15 @@ static uint32_t tag_of(struct vt_memo *memo, const struct vt_track *track,
 {
     /* Every address packet replaces at least the low 16 bits. */
     uint64_t rest = place->last_ip >> 16 << 16 | track->isa;
-    uintptr_t setting = (uintptr_t)(vt_table_get(&memo->settings, track->view, rest)
-                                        ?: vt_table_put(&memo->settings, track->view, rest,
-                                                        memo->settings.count + 1));
-    uintptr_t number = (uintptr_t)vt_table_get(&memo->numbers, place->address, setting);
+    uintptr_t setting = (uintptr_t)(vt_dict_get(&memo->settings, track->view, rest)
+                                        ?: vt_dict_put(&memo->settings, track->view, rest,
+                                                       memo->settings.count + 1));
+    uintptr_t number = (uintptr_t)vt_dict_get(&memo->numbers, place->address, setting);
 
     if (number)
         return current_tag(memo, number << PLACE_SHIFT);
     number = memo->places->len;
-    vt_table_put(&memo->numbers, place->address, setting, number);
+    vt_dict_put(&memo->numbers, place->address, setting, number);
     g_array_append_vals(memo->places, place, 1);
     return number << PLACE_SHIFT;
 }

@@ -41,12 +41,12 @@ static void push_call(struct vt_track *track, struct vt_returns *returns)
     if (!returns || !vt_block_info(track->block)->calls)
         return;
 
-    uintptr_t number = (uintptr_t)vt_table_get(&returns->numbers->by_address, address, 0);
+    uintptr_t number = (uintptr_t)vt_dict_get(&returns->numbers->by_address, address, 0);
 
     if (!number) {
         number = returns->numbers->addresses->len;
         g_array_append_val(returns->numbers->addresses, address);
-        vt_table_put(&returns->numbers->by_address, address, 0, number);
+        vt_dict_put(&returns->numbers->by_address, address, 0, number);
     }
     make_room(track, returns);
     *returns->top++ = number;
@@ -88,7 +88,7 @@ void vt_pt_walk_reset(struct vt_pt_walk *walk, struct vt_return_numbers *numbers
 
 void vt_return_numbers_clear(struct vt_return_numbers *numbers)
 {
-    vt_table_clear(&numbers->by_address);
+    vt_dict_clear(&numbers->by_address);
     g_clear_pointer(&numbers->addresses, g_array_unref);
 }
 

@@ -18,7 +18,7 @@ typedef uint32_t vt_quad __attribute__((vector_size(16), aligned(4), may_alias))
 
 /* Starts zeroed. Walks that share a memo share these too. */
 struct vt_return_numbers {
-    struct vt_table by_address;
+    struct vt_dict by_address;
     GArray *addresses;
 };
 

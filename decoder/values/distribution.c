@@ -71,10 +71,7 @@ static void add_to_histogram(const struct vt_field *field, double *buckets,
 
 static void sketch_value(struct vt_sketch *sketch, struct vt_value value)
 {
-    uint64_t hash = hash_value(value);
-    uint8_t *rank = &sketch->ranks[hash >> (64 - REGISTER_BITS)];
-
-    *rank = MAX(*rank, __builtin_clzll(hash << REGISTER_BITS | 1) + 1);
+    vt_distinct_add(sketch->ranks, REGISTER_BITS, hash_value(value));
 }
 
 static struct vt_sketch *sketch_of(struct vt_distribution *distribution)
@@ -179,8 +176,8 @@ void vt_distribution_merge(struct vt_distribution *into, const struct vt_distrib
         widen_range(into, from->min);
         widen_range(into, from->max);
     }
-    for (size_t i = 0; from->sketch && i < REGISTERS; i++)
-        sketch_of(into)->ranks[i] = MAX(sketch_of(into)->ranks[i], from->sketch->ranks[i]);
+    if (from->sketch)
+        vt_distinct_merge(sketch_of(into)->ranks, from->sketch->ranks, REGISTER_BITS);
     for (size_t i = 0; from->sketch && i < BUCKETS; i++)
         into->sketch->forgotten[i] += from->sketch->forgotten[i];
 }
@@ -191,23 +188,13 @@ uint64_t vt_distribution_distinct(const struct vt_distribution *distribution)
         return distribution->used;
 
     struct vt_sketch sketch = *distribution->sketch;
-    double sum = 0;
-    unsigned empty = 0;
 
     for (uint32_t i = 0; i < distribution->capacity; i++) {
         if (distribution->tallies[i].count)
             sketch_value(&sketch, distribution->tallies[i].value);
     }
-    for (size_t i = 0; i < REGISTERS; i++) {
-        sum += ldexp(1, -sketch.ranks[i]);
-        empty += !sketch.ranks[i];
-    }
-
-    double estimate = 0.7213 / (1 + 1.079 / REGISTERS) * REGISTERS * REGISTERS / sum;
-
-    if (empty && estimate <= 2.5 * REGISTERS)
-        estimate = REGISTERS * log((double)REGISTERS / empty);
-    return (uint64_t)CLAMP(round(estimate), distribution->used, distribution->samples);
+    return CLAMP(vt_distinct_count(sketch.ranks, REGISTER_BITS), distribution->used,
+                 distribution->samples);
 }
 
 static int compare_tallies(const void *left, const void *right, void *field)

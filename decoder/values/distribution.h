@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "decoder/values/distinct.h"
 #include "lib/base/auto.h"
 #include "lib/probe/field.h"
 
@@ -58,11 +59,3 @@ GPtrArray *vt_distribution_top(const struct vt_distribution *distribution, guint
 
 /* The struct vt_bucket that are not empty, ascending. Strings count by their length. */
 GArray *vt_distribution_histogram(const struct vt_distribution *distribution);
-
-/* Spreads the bits of @key evenly. */
-static inline uint64_t vt_mix(uint64_t key)
-{
-    key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
-    key = (key ^ key >> 27) * 0x94d049bb133111eb;
-    return key ^ key >> 31;
-}

@@ -3,3 +3,4 @@ test_needs += [
   executable('stalls', 'stalls.c', dependencies: lib_dep),
   executable('retime', 'retime.c', dependencies: stepper_dep),
 ]
+test_needs += executable('stencil', 'workloads/stencil.c', dependencies: dependency('openmp'))

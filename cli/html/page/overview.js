@@ -55,8 +55,9 @@ function formatCell(row, { field, kind }) {
 }
 
 /** @param {Table} table */
-function tableCard({ columns, rows, omitted }) {
+function tableCard({ columns, rows, omitted, notes }) {
   return el("section", { class: "card plain" },
+    ...notes.filter((note) => !profile.notes.includes(note)).map((note) => el("p", { class: "facts" }, sentence(note))),
     grid(columns.map(({ heading, kind }) => (kind === "text" ? heading : `>${heading}`)),
       rows.map((row) => columns.map((column, i) => el("div", {}, formatCell(row, column),
         i === columns.length - 1 && row.below ? el("p", { class: "below" }, row.below.join("\n")) : null)))),

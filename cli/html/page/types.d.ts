@@ -13,6 +13,7 @@ interface Table {
   columns: Column[];
   rows: Row[];
   omitted: number;
+  notes: string[];
 }
 
 interface Value {

@@ -42,10 +42,10 @@ static const struct allocator *allocator_of(const struct vt_code *code)
 
     const char *symbol = vt_image_function_symbol(code->image, code->function);
 
-    if (g_str_has_prefix(symbol, "__"))
-        symbol += g_str_has_prefix(symbol, "__libc_") ? strlen("__libc_") : strlen("__");
+    if (!strstr(symbol, "alloc") && !strstr(symbol, "align") && !g_str_has_prefix(symbol, "_Zn"))
+        return NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(allocators); i++)
-        if (!strcmp(symbol, allocators[i].symbol))
+        if (vt_image_function_matches(code->image, code->function, allocators[i].symbol))
             return &allocators[i];
     return NULL;
 }
@@ -60,9 +60,18 @@ static bool is_entry(const struct vt_code *code, const struct vt_unit_insn *insn
     return insn->address - code->file_address == code->function->entry;
 }
 
+/* calloc() may end by jumping to memset(), whose first argument is then the block. */
+static bool leaves_to_clear(const struct vt_code *code, const struct vt_unit_insn *insn)
+{
+    return insn->insn.kind == VT_INSN_JUMP && allocator_of(code)->count != VT_NO_REGISTER &&
+           vt_image_function_at(code->image, insn->insn.target - code->file_address).function !=
+               code->function;
+}
+
 static bool tells_allocation(const struct vt_code *code, const struct vt_unit_insn *insn)
 {
-    return code->allocates && (is_entry(code, insn) || insn->insn.kind == VT_INSN_RETURN);
+    return code->allocates && (is_entry(code, insn) || insn->insn.kind == VT_INSN_RETURN ||
+                               leaves_to_clear(code, insn));
 }
 
 bool vt_logging_prepare(struct vt_logging *logging, const struct vt_code *code,
@@ -244,14 +253,15 @@ static void load_stored_block(struct vt_asm *out)
     vt_asm_link_short(out, unknown, out->at);
 }
 
-static void log_block(struct vt_logging *logging, const struct allocator *allocator)
+static void log_block(struct vt_logging *logging, const struct allocator *allocator,
+                      unsigned result)
 {
     struct vt_asm *out = &logging->cache->code;
 
     make_room(logging, sizeof(struct vt_log_block));
     if (allocator->indirect)
         load_stored_block(out);
-    vt_move_general(out, TAG_SIZE, allocator->indirect ? VT_CX : VT_AX);
+    vt_move_general(out, TAG_SIZE, allocator->indirect ? VT_CX : result);
     vt_asm_load(out, VT_SP);
     vt_move_general(out, TAG_SIZE + offsetof(struct vt_log_block, return_address), VT_CX);
     commit(out, VT_LOG_BLOCK, sizeof(struct vt_log_block));
@@ -264,7 +274,9 @@ static void log_allocation(struct vt_logging *logging, const struct vt_code *cod
     if (is_entry(code, logging->insn) && allocator->size != VT_NO_REGISTER)
         log_request(logging, allocator);
     if (logging->insn->insn.kind == VT_INSN_RETURN)
-        log_block(logging, allocator);
+        log_block(logging, allocator, VT_AX);
+    else if (leaves_to_clear(code, logging->insn))
+        log_block(logging, allocator, VT_DI);
 }
 
 static void log_preface(struct vt_logging *logging)

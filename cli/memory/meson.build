@@ -1,0 +1,2 @@
+sources += files('common.c', 'loads.c', 'memory.c', 'waste.c')
+views += ['waste', 'memory']

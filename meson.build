@@ -14,6 +14,7 @@ add_project_arguments(
   language: 'c')
 
 root = include_directories('.')
+embed = find_program('scripts/embed')
 capture_dep = subproject('capture').get_variable('capture_dep')
 
 # Each folder adds its files to its layer's `sources`, and the libraries they need to `deps`.

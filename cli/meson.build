@@ -7,7 +7,7 @@ deps = [lib_dep, collector_dep, decoder_dep,
 commands = []
 views = []
 foreach folder : ['base', 'table', 'reading', 'record', 'report', 'html', 'script', 'export', 'diff',
-                  'import', 'values', 'memory', 'doctor']
+                  'import', 'values', 'memory', 'metrics', 'doctor']
   subdir(folder)
 endforeach
 

@@ -78,12 +78,7 @@ static double total_cost_ns(struct vt_budget *budget)
     budget->contended_ns += budget->contention * (double)(own_cpu_ns - budget->own_cpu_ns);
     budget->own_cpu_ns = own_cpu_ns;
 
-    double cost_ns = budget->contended_ns;
-
-    for (unsigned i = 0; i < budget->sources->count; i++)
-        cost_ns +=
-            (double)budget->sources->running[i].ops->cost_ns(budget->sources->running[i].state);
-    return cost_ns;
+    return budget->contended_ns + (double)vt_sources_cost_ns(budget->sources);
 }
 
 static gboolean begin_burst(void *data);

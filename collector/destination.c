@@ -42,10 +42,11 @@ uint64_t vt_destination_default_limit(const struct vt_destination *destination)
 
 bool vt_destination_commit(struct vt_destination *destination, GError **error)
 {
-    g_autofree char *old = g_strconcat(destination->path, ".old", NULL);
-
     if (!destination->temporary)
         return true;
+
+    g_autofree char *old = g_strconcat(destination->path, ".old", NULL);
+
     if (rename(destination->path, old) < 0 && errno != ENOENT)
         return vt_fail_errno(error, "cannot keep the earlier %s as %s", destination->path, old);
     return rename(destination->temporary, destination->path) == 0 ||

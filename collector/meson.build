@@ -1,4 +1,4 @@
-sources = files('attach.c', 'budget.c', 'destination.c', 'filter.c', 'flight.c', 'launch.c', 'markers.c', 'perf_map.c', 'preamble.c',
+sources = files('attach.c', 'budget.c', 'destination.c', 'filter.c', 'flight.c', 'launch.c', 'markers.c', 'metrics.c', 'perf_map.c', 'preamble.c',
                 'process.c', 'record.c', 'sources.c', 'supervisor.c')
 deps = [lib_dep]
 

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "lib/metrics/places.h"
 #include "lib/probe/spec.h"
 
 enum vt_role {
@@ -17,6 +18,18 @@ enum vt_memory_capture {
     VT_MEMORY_OFF,
     VT_MEMORY_WINDOWS,
     VT_MEMORY_FULL,
+};
+
+/* What `vtrace watch` has in place of a file. These run in the supervisor's process. */
+struct vt_watcher {
+    struct vt_tap tap;
+    uint64_t interval_ns;
+    /* All so far has gone to the tap. Returns false to end the session. */
+    bool (*tick)(void *data, bool last);
+    /* On SIGHUP: the metrics to change to, or NULL. They are then bound, and @settle is told how.
+     */
+    struct vt_places *(*load)(void *data);
+    void (*settle)(void *data, struct vt_places *places, const GError *error);
 };
 
 struct vt_record_options {
@@ -44,8 +57,16 @@ struct vt_record_options {
     bool default_values;
     uint64_t keep_slowest;
     enum vt_memory_capture memory;
+    struct vt_places *metrics; /* at the start: see vt_session.metrics */
+    const struct vt_watcher *watcher;
 
     /* Both may be called from any thread, and from the supervisor's process. */
     void (*say)(const char *message);
     void (*progress)(const struct vt_writer_totals *totals); /* NULL totals: none for now */
 };
+
+/* Whether the user has asked for probes, which may read the target's memory. */
+static inline bool vt_options_have_probes(const struct vt_record_options *options)
+{
+    return options->values || options->metrics;
+}

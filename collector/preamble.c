@@ -1,6 +1,5 @@
 #include "collector/preamble.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "collector/process.h"
@@ -13,19 +12,11 @@ bool vt_preamble_check_values(struct vt_session *session, GError **error)
     if (!specs)
         return true;
 
-    g_autoptr(GArray) mappings = vt_process_mappings(session->pid, error);
+    g_autoptr(GPtrArray) images = vt_process_images(session->pid, session->store, error);
 
-    for (guint i = 0; mappings && i < mappings->len; i++) {
-        const struct vt_mapping *mapping = &g_array_index(mappings, struct vt_mapping, i);
-        const struct vt_stored_file *file =
-            mapping->protection & PROT_EXEC && !mapping->shared
-                ? vt_process_store_mapping(session->pid, mapping, session->store)
-                : NULL;
-
-        if (file)
-            g_ptr_array_unref(vt_specs_resolve(specs, file->image));
-    }
-    return mappings && vt_specs_matched_if_loaded(specs, error);
+    for (guint i = 0; images && i < images->len; i++)
+        g_ptr_array_unref(vt_specs_resolve(specs, images->pdata[i]));
+    return images && vt_specs_matched_if_loaded(specs, error);
 }
 
 static char *command_line(const struct vt_session *session)

@@ -138,10 +138,10 @@ char *vt_process_thread_name(pid_t tid)
 
 static void mapping_clear(void *mapping)
 {
-    g_free(((struct vt_mapping *)mapping)->path);
+    g_free(((struct vt_vma *)mapping)->path);
 }
 
-static bool parse_mapping(const char *line, struct vt_mapping *mapping)
+static bool parse_mapping(const char *line, struct vt_vma *mapping)
 {
     unsigned major_number, minor_number;
     char permissions[5];
@@ -163,7 +163,7 @@ static bool parse_mapping(const char *line, struct vt_mapping *mapping)
 GArray *vt_process_mappings(pid_t pid, GError **error)
 {
     g_autofree char *text = vt_process_file(pid, "maps", NULL);
-    struct vt_mapping mapping;
+    struct vt_vma mapping;
 
     if (!text) {
         vt_fail_errno(error, "cannot read the memory map of process %d", pid);
@@ -180,7 +180,7 @@ GArray *vt_process_mappings(pid_t pid, GError **error)
 }
 
 /* Looks before it opens, since the path may by now lead to a device or a FIFO. */
-static int open_if_mapped(pid_t pid, const char *name, const struct vt_mapping *mapping)
+static int open_if_mapped(pid_t pid, const char *name, const struct vt_vma *mapping)
 {
     vt_autofd int place = vt_process_open(pid, name, O_PATH);
     g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", place);
@@ -192,7 +192,7 @@ static int open_if_mapped(pid_t pid, const char *name, const struct vt_mapping *
     return open(again, O_RDONLY | O_CLOEXEC);
 }
 
-static int open_mapped_file(pid_t pid, const struct vt_mapping *mapping)
+static int open_mapped_file(pid_t pid, const struct vt_vma *mapping)
 {
     /* Only root may use the first, and only the first two reach a file that has been deleted. */
     g_autofree char *by_address =
@@ -206,7 +206,7 @@ static int open_mapped_file(pid_t pid, const struct vt_mapping *mapping)
     return fd;
 }
 
-static const struct vt_stored_file *store_vdso(pid_t pid, const struct vt_mapping *mapping,
+static const struct vt_stored_file *store_vdso(pid_t pid, const struct vt_vma *mapping,
                                                struct vt_store *store)
 {
     size_t size = MIN(mapping->end - mapping->start, VDSO_MAX_SIZE);
@@ -217,7 +217,7 @@ static const struct vt_stored_file *store_vdso(pid_t pid, const struct vt_mappin
     return vt_store_add_bytes(store, mapping->path, bytes, size);
 }
 
-const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt_mapping *mapping,
+const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt_vma *mapping,
                                                       struct vt_store *store)
 {
     if (!strcmp(mapping->path, "[vdso]"))
@@ -232,4 +232,23 @@ const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt
     if (g_str_has_suffix(path, " (deleted)"))
         *strrchr(path, ' ') = '\0';
     return fd < 0 ? NULL : vt_store_add(store, fd, path, root, NULL);
+}
+
+GPtrArray *vt_process_images(pid_t pid, struct vt_store *store, GError **error)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
+    g_autofree char *executable = g_file_read_link(link, NULL);
+    g_autoptr(GArray) mappings = vt_process_mappings(pid, error);
+    GPtrArray *images = mappings ? g_ptr_array_new() : NULL;
+
+    for (guint i = 0; mappings && i < mappings->len; i++) {
+        const struct vt_vma *mapping = &g_array_index(mappings, struct vt_vma, i);
+        const struct vt_stored_file *file = mapping->protection & PROT_EXEC && !mapping->shared
+                                                ? vt_process_store_mapping(pid, mapping, store)
+                                                : NULL;
+
+        if (file && !g_ptr_array_find(images, file->image, NULL))
+            g_ptr_array_insert(images, g_strcmp0(mapping->path, executable) ? -1 : 0, file->image);
+    }
+    return images;
 }

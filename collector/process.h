@@ -5,7 +5,7 @@
 
 #include "lib/image/store.h"
 
-struct vt_mapping {
+struct vt_vma {
     uint64_t start;
     uint64_t end;
     uint64_t file_offset;
@@ -42,7 +42,7 @@ uint64_t vt_process_thread_cpu_ns(pid_t tid);
 /* The pid_t of each child. */
 GArray *vt_process_children(pid_t pid);
 
-/* The struct vt_mapping of @pid, by address. */
+/* The struct vt_vma of @pid, by address. */
 GArray *vt_process_mappings(pid_t pid, GError **error);
 
 /* The pid_t of each thread of @pid. Empty if it is gone. */
@@ -55,5 +55,8 @@ char *vt_process_thread_name(pid_t tid);
  * Adds the file behind @mapping to @store, the vdso too, even if it has been deleted or is in
  * another mount namespace. NULL if there is no such file, or only one that is not what was mapped.
  */
-const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt_mapping *mapping,
+const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt_vma *mapping,
                                                       struct vt_store *store);
+
+/* The same for all its code. Returns each struct vt_image once, the executable's first. */
+GPtrArray *vt_process_images(pid_t pid, struct vt_store *store, GError **error);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "collector/attach.h"
+#include "collector/metrics.h"
 #include "collector/supervisor.h"
 #include "lib/base/io.h"
 #include "lib/base/units.h"
@@ -41,8 +42,8 @@ static bool asks_to_stop(int signal)
     return signal && signal != SIGCHLD && signal != SIGUSR2;
 }
 
-/* Returns whether a signal asked for the recording to end. */
-static bool wait_for_supervisor(int supervisor, int signals)
+/* Passes the signal @request on. Returns whether another asked for the recording to end. */
+static bool wait_for_supervisor(int supervisor, int signals, int request)
 {
     struct pollfd ready[] = {{supervisor, POLLIN}, {signals, POLLIN}};
     bool interrupted = false;
@@ -50,9 +51,9 @@ static bool wait_for_supervisor(int supervisor, int signals)
     while (TEMP_FAILURE_RETRY(poll(ready, G_N_ELEMENTS(ready), -1)) > 0 && !ready[0].revents) {
         int signal = next_signal(signals);
 
-        if (signal == SIGUSR2)
+        if (signal == request) {
             send(supervisor, "", 1, MSG_DONTWAIT);
-        if (asks_to_stop(signal)) {
+        } else if (asks_to_stop(signal)) {
             shutdown(supervisor, SHUT_WR);
             interrupted = true;
         }
@@ -122,7 +123,8 @@ static bool supervise(const struct vt_record_options *options, struct vt_launch 
     }
     vt_launch_close(launch);
 
-    bool interrupted = wait_for_supervisor(sockets[0], signals);
+    bool interrupted =
+        wait_for_supervisor(sockets[0], signals, options->watcher ? SIGHUP : SIGUSR2);
 
     *result = *shared;
     close(sockets[0]);
@@ -148,7 +150,10 @@ bool vt_record(const struct vt_record_options *options, struct vt_record_result 
     if (options->values && options->command &&
         !vt_specs_check_program(options->values, launch.executable, error))
         return false;
-    return vt_destination_open(&destination, options->output, error) &&
+    if (options->metrics && options->command &&
+        !vt_metrics_bind_program(options->metrics, launch.executable, error))
+        return false;
+    return (options->watcher || vt_destination_open(&destination, options->output, error)) &&
            (!options->command || vt_launch_fork(&launch, options->command, error)) &&
            supervise(options, &launch, &destination, result, error);
 }

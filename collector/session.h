@@ -17,7 +17,8 @@ struct vt_session {
     struct vt_writer *writer;
     struct vt_store *store;
     struct vt_markers *markers;
-    struct vt_filter *filter; /* NULL without `--filter` */
+    struct vt_places *metrics; /* or NULL. It changes only while no source runs */
+    struct vt_filter *filter;  /* NULL without `--filter` */
 
     /* Set by a source that has to stay with the target after the recording is closed. */
     void (*linger)(void *data);

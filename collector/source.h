@@ -24,7 +24,7 @@ struct vt_source_ops {
     void (*begin_burst)(void *source, double weight);
     void (*end_burst)(void *source);
 
-    /* Under a budget: the time that tracing has cost the target so far, over all its threads. */
+    /* The time that tracing has cost the target so far, over all its threads. */
     uint64_t (*cost_ns)(void *source);
 
     /* Hands all the trace that it holds to the writer, as the flight recorder is about to save. */

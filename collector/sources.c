@@ -85,7 +85,7 @@ bool vt_sources_start(struct vt_sources *sources, struct vt_session *session, GE
           start(sources, &vt_trigger_source, session, error)))
         return false;
 
-    bool needs_probes = options->values || sources->kind == VT_SOURCE_NONE;
+    bool needs_probes = vt_options_have_probes(options) || sources->kind == VT_SOURCE_NONE;
 
     if (sources->kind == VT_SOURCE_SOFT || (!needs_probes && !options->default_values))
         return true;
@@ -94,6 +94,15 @@ bool vt_sources_start(struct vt_sources *sources, struct vt_session *session, GE
     if (failure)
         vt_session_notice(session, "taking no values: %s", failure->message);
     return !needs_probes;
+}
+
+uint64_t vt_sources_cost_ns(const struct vt_sources *sources)
+{
+    uint64_t cost_ns = 0;
+
+    for (unsigned i = 0; i < sources->count; i++)
+        cost_ns += sources->running[i].ops->cost_ns(sources->running[i].state);
+    return cost_ns;
 }
 
 void vt_sources_flush(const struct vt_sources *sources)

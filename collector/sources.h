@@ -21,5 +21,6 @@ struct vt_sources {
 /* Starts what the options ask for, or else the best that works, and says which that was. */
 bool vt_sources_start(struct vt_sources *sources, struct vt_session *session, GError **error);
 
+uint64_t vt_sources_cost_ns(const struct vt_sources *sources);
 void vt_sources_flush(const struct vt_sources *sources);
 void vt_sources_stop(struct vt_sources *sources);

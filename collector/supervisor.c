@@ -14,6 +14,7 @@
 #include "collector/filter.h"
 #include "collector/flight.h"
 #include "collector/markers.h"
+#include "collector/metrics.h"
 #include "collector/preamble.h"
 #include "collector/process.h"
 #include "lib/base/io.h"
@@ -34,6 +35,7 @@ struct supervisor {
     struct vt_flight *flight;
     uint64_t saves;
     guint duration_timer;
+    struct vt_watching *watching; /* while the sources run, with metrics */
 
     GMutex lock; /* for these */
     bool ending;
@@ -160,13 +162,60 @@ static gboolean on_signal(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condi
     return G_SOURCE_REMOVE;
 }
 
+static void start_budget(struct supervisor *supervisor)
+{
+    double percent = supervisor->session.options->budget_percent;
+
+    if (percent)
+        supervisor->budget = vt_budget_new(&supervisor->sources, percent);
+}
+
+static void stop_sources(struct supervisor *supervisor)
+{
+    if (supervisor->budget)
+        supervisor->result->overhead_percent = vt_budget_free(g_steal_pointer(&supervisor->budget));
+    if (supervisor->watching)
+        vt_watching_pause(supervisor->watching);
+    vt_sources_stop(&supervisor->sources);
+}
+
+/* Metrics that do not fit the target leave the old ones running. */
+static void reload(struct supervisor *supervisor)
+{
+    struct vt_session *session = &supervisor->session;
+    const struct vt_watcher *watcher = session->options->watcher;
+    struct vt_places *places = supervisor->watching ? watcher->load(watcher->tap.data) : NULL;
+    GError *error = NULL;
+
+    if (!places)
+        return;
+    if (vt_metrics_bind_process(places, session, &error))
+        stop_sources(supervisor);
+    watcher->settle(watcher->tap.data, places, error);
+    if (error) {
+        g_error_free(error);
+        return;
+    }
+    session->metrics = places;
+    session->launched = false;
+    if (session->linger)
+        vt_session_end(session, "a blocked thread kept the probes from being changed");
+    else if (vt_sources_start(&supervisor->sources, session, &error))
+        start_budget(supervisor);
+    else
+        vt_session_abort(session, error);
+}
+
 static gboolean on_front_end(int fd, GIOCondition condition, void *data)
 {
     char request;
 
     if (read(fd, &request, 1) <= 0)
         return on_signal(fd, condition, data);
-    vt_session_save(data, vt_now_ns(), "vtrace received SIGUSR2");
+    if (((struct supervisor *)data)->session.options->watcher)
+        reload(data);
+    else
+        vt_session_save(data, vt_now_ns(), "vtrace received SIGUSR2");
     return G_SOURCE_CONTINUE;
 }
 
@@ -208,10 +257,9 @@ static void commit(struct supervisor *supervisor)
 /* The target is running, and the sources are on it. */
 static void begin_tracing(struct supervisor *supervisor)
 {
-    const struct vt_record_options *options = supervisor->session.options;
-
-    if (options->budget_percent)
-        supervisor->budget = vt_budget_new(&supervisor->sources, options->budget_percent);
+    start_budget(supervisor);
+    if (supervisor->session.metrics)
+        supervisor->watching = vt_watching_new(&supervisor->session, &supervisor->sources);
     vt_session_restart_duration(&supervisor->session);
     g_timeout_add(PROGRESS_MS, on_progress, &supervisor->session);
     if (!is_ending(supervisor))
@@ -226,7 +274,9 @@ static bool start_sources(struct supervisor *supervisor)
     supervisor->result->start_ns = vt_now_ns();
     if (is_ending(supervisor))
         return false;
-    if ((!session->options->command && !vt_preamble_check_values(session, &error)) ||
+    if ((!session->options->command &&
+         (!vt_preamble_check_values(session, &error) ||
+          (session->metrics && !vt_metrics_bind_process(session->metrics, session, &error)))) ||
         !vt_sources_start(&supervisor->sources, session, &error)) {
         vt_session_abort(session, error);
         return false;
@@ -249,7 +299,7 @@ static gboolean attach(void *data)
     if (!start_sources(supervisor))
         return G_SOURCE_REMOVE;
     begin_tracing(supervisor);
-    if (!options->command)
+    if (!options->command && !options->watcher)
         vt_session_notice(session, "recording %s (%d) %s%s", name, session->pid, mode,
                           options->duration_ns ? "" : "; Ctrl-C stops");
     return G_SOURCE_REMOVE;
@@ -341,9 +391,8 @@ static void finish(struct supervisor *supervisor)
 
     session->options->progress(NULL);
     vt_close(&supervisor->launch->go_fd);
-    if (supervisor->budget)
-        result->overhead_percent = vt_budget_free(supervisor->budget);
-    vt_sources_stop(&supervisor->sources);
+    stop_sources(supervisor);
+    g_clear_pointer(&supervisor->watching, vt_watching_end);
 
     uint64_t end_ns = vt_now_ns();
 
@@ -384,7 +433,10 @@ void vt_supervise(const struct vt_record_options *options, struct vt_launch *lau
         options->max_size ? options->max_size : vt_destination_default_limit(destination);
 
     settle_in(&supervisor);
-    session->writer = vt_writer_new(dup(destination->fd), limit, on_writer_failed, session);
+    session->writer = options->watcher
+                          ? vt_writer_new_live(&options->watcher->tap)
+                          : vt_writer_new(dup(destination->fd), limit, on_writer_failed, session);
+    session->metrics = options->metrics;
     session->store = vt_store_new(session->writer);
     session->markers = vt_markers_new(session);
     session->filter = options->filters ? vt_filter_new(options->filters) : NULL;

@@ -5,6 +5,7 @@
 #include "cli/base/file.h"
 #include "cli/html/detail.h"
 #include "cli/memory/common.h"
+#include "cli/metrics/rows.h"
 #include "cli/report/summary.h"
 #include "decoder/views/tree.h"
 #include "decoder/views/waits.h"
@@ -294,6 +295,7 @@ static bool add_tables(struct page *page, GError **error)
         vt_row_count(summary, "values_joined") && view != &vt_why_view ? &vt_why_view : NULL,
         operands && view != &vt_waste_view ? &vt_waste_view : NULL,
         operands && view != &vt_memory_view ? &vt_memory_view : NULL,
+        vt_reading_has_metrics(page->reading) && view != &vt_metrics_view ? &vt_metrics_view : NULL,
     };
 
     vt_row_add_list(page->data, "tables");

@@ -7,5 +7,5 @@ foreach name, inputs : {
                      'page/paths.js', 'page/overview.js', 'page/main.js'],
 }
   sources += custom_target(input: inputs, output: name + '.c', capture: true,
-                           command: [find_program('embed'), name, '@INPUT@'])
+                           command: [embed, name, '@INPUT@'])
 endforeach

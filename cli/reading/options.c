@@ -123,4 +123,5 @@ void vt_reading_options_clear(struct vt_reading_options *options)
 {
     g_clear_pointer(&options->paths, g_ptr_array_unref);
     g_clear_pointer(&options->caches, g_ptr_array_unref);
+    g_clear_pointer(&options->metrics, g_ptr_array_unref);
 }

@@ -28,6 +28,7 @@ struct vt_reading_options {
     double slowest_percent; /* for `why`, or 0 */
     GPtrArray *caches;      /* for `memory`, as text */
     enum vt_grouping grouping;
+    GPtrArray *metrics; /* for `metrics`: files and names */
     struct vt_flow_options flow;
 };
 

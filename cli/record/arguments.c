@@ -3,7 +3,6 @@
 #include "cli/base/options.h"
 #include "collector/markers.h"
 
-#define ATTACH_BUDGET_PERCENT 2
 #define DEFAULT_LAST_SIZE (16 << 20)
 #define DEFAULT_KEEP_SLOWEST 100
 #define MAX_VALUE_PERIOD 1000000000
@@ -54,7 +53,7 @@ static bool parse_memory(const char *text, void *target, GError **error)
     return index >= 0;
 }
 
-static bool parse_budget(const char *text, void *target, GError **error)
+bool vt_option_budget(const char *text, void *target, GError **error)
 {
     const double *percent = target;
 
@@ -154,7 +153,7 @@ static bool finish(struct vt_record_options *options, const struct given *given,
     }
     if (given->pid && !given->full && !options->budget_percent && !options->last_size &&
         !vt_markers_are_given(options))
-        options->budget_percent = ATTACH_BUDGET_PERCENT;
+        options->budget_percent = VT_ATTACH_BUDGET_PERCENT;
     if (!valid || !values)
         return valid;
     options->values = vt_specs_parse(values, error);
@@ -166,6 +165,7 @@ bool vt_record_arguments_parse(struct vt_record_arguments *arguments, int argc, 
 {
     struct vt_record_options *options = &arguments->options;
     struct given given = {.values = g_ptr_array_new(), .filters = g_ptr_array_new()};
+    g_autoptr(GPtrArray) metrics = g_ptr_array_new();
     const struct vt_option table[] = {
         {"output", 'o', "FILE", vt_option_text, &options->output,
          "the recording (vtrace.data); an existing one becomes FILE.old"},
@@ -179,7 +179,7 @@ bool vt_record_arguments_parse(struct vt_record_arguments *arguments, int argc, 
          "exit 125 if the trace has a gap or was cut short"},
         {.help = "How much to trace"},
         {"full", 0, NULL, vt_option_flag, &given.full, "every branch (the default for a command)"},
-        {"budget", 0, "PERCENT", parse_budget, &options->budget_percent,
+        {"budget", 0, "PERCENT", vt_option_budget, &options->budget_percent,
          "bursts that slow the target by at most this (2 with -p)"},
         {"delay", 0, "TIME", vt_option_time, &options->delay_ns, "start after this long"},
         {"duration", 0, "TIME", vt_option_time, &options->duration_ns, "stop after this long"},
@@ -206,6 +206,8 @@ bool vt_record_arguments_parse(struct vt_record_arguments *arguments, int argc, 
         {"keep-slowest", 0, "N", parse_number, &options->keep_slowest,
          "also keep each --value of the N costliest calls (100)"},
         {"no-values", 0, NULL, vt_option_flag, &given.no_values, "take no values"},
+        {"metrics", 0, "FILE", vt_option_texts, metrics,
+         "also evaluate these metrics: a file, or io, alloc, locks or calls"},
         {"memory", 0, "[=full]", parse_memory, &options->memory,
          "also record loads, stores and operands, in windows or in full"},
         {0},
@@ -219,5 +221,6 @@ bool vt_record_arguments_parse(struct vt_record_arguments *arguments, int argc, 
                                       argc, argv, error);
 
     options->command = command && command[0] ? command : NULL;
-    return command && finish(options, &given, error);
+    return command && finish(options, &given, error) &&
+           (!metrics->len || (options->metrics = vt_places_load(metrics, false, error)));
 }

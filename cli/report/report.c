@@ -136,7 +136,8 @@ static bool parse_grouping(const char *text, void *target, GError **error)
 
 static int run(int argc, char **argv, GError **error)
 {
-    g_auto(vt_reading_options) options = {.caches = g_ptr_array_new()};
+    g_auto(vt_reading_options) options = {.caches = g_ptr_array_new(),
+                                          .metrics = g_ptr_array_new()};
     g_autofree char *text = usage_text();
     struct output output = {0};
     const struct vt_option own[] = {
@@ -152,6 +153,8 @@ static int run(int argc, char **argv, GError **error)
          "to four run in one pass"},
         {"by", 0, "WHAT", parse_grouping, &options.grouping,
          "For memory: a row for each line (the default), loop, function or object"},
+        {"metrics", 0, "FILE", vt_option_texts, options.metrics,
+         "For metrics: evaluate these on the trace, instead of those that were recorded"},
         {0},
     };
     char **operands =
@@ -166,6 +169,8 @@ static int run(int argc, char **argv, GError **error)
         return !vt_fail(error, VT_ERROR_USAGE, "--slowest is for `vtrace report why`");
     if ((options.caches->len || options.grouping) && view != &vt_memory_view && !output.html)
         return !vt_fail(error, VT_ERROR_USAGE, "--cache and --by are for `vtrace report memory`");
+    if (options.metrics->len && view != &vt_metrics_view && !output.html)
+        return !vt_fail(error, VT_ERROR_USAGE, "--metrics is for `vtrace report metrics`");
 
     g_autoptr(vt_reading) reading = vt_reading_open(&options, error);
 

@@ -65,7 +65,7 @@ static bool add_process(struct vt_table *table, pid_t pid, const char *glob, GEr
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
 
     for (guint i = 0; mappings && i < mappings->len; i++) {
-        const struct vt_mapping *mapping = &g_array_index(mappings, struct vt_mapping, i);
+        const struct vt_vma *mapping = &g_array_index(mappings, struct vt_vma, i);
 
         if (!(mapping->protection & PROT_EXEC) || *mapping->path != '/' ||
             !g_hash_table_add(seen, mapping->path))

@@ -1,11 +1,9 @@
 #include "collector/bpf/catalog.h"
 
+#include "collector/bpf/price.h"
 #include "lib/code/x86.h"
 #include "lib/probe/scan.h"
 
-/* What a hit costs the target: where the kernel emulates the instruction, and where it steps it. */
-#define EMULATED_NS 1000
-#define STEPPED_NS 7000
 #define MAX_DEFAULT_RETURNS 8
 #define IN_VECTOR_REGISTER "in a vector register, which a uprobe cannot read"
 
@@ -16,6 +14,7 @@ struct vt_catalog {
     GHashTable *defaults;  /* by function */
     GHashTable *notices;   /* those given so far */
     unsigned unplaced;
+    struct vt_prices prices;
 };
 
 struct vt_catalog *vt_catalog_new(struct vt_session *session, struct vt_bpf *bpf)
@@ -28,7 +27,10 @@ struct vt_catalog *vt_catalog_new(struct vt_session *session, struct vt_bpf *bpf
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .prices = {VT_EMULATED_NS, VT_STEPPED_NS},
     };
+    if (session->metrics)
+        vt_prices_measure(&catalog->prices, bpf, session->writer);
     return catalog;
 }
 
@@ -115,7 +117,7 @@ static uint32_t place_on_x86(struct vt_image *image, struct vt_site *site)
     if (insn.mnemonic == ZYDIS_MNEMONIC_ENDBR64 &&
         decode(image, site->file_offset + insn.length, &next) && pushes_register(&next)) {
         site->file_offset += insn.length;
-        return EMULATED_NS;
+        return VT_EMULATED_NS;
     }
     /* New kernels patch a call over these, which leaves no trap in a trace. */
     if (insn.mnemonic == ZYDIS_MNEMONIC_NOP && (insn.length == 5 || insn.length == 10)) {
@@ -124,26 +126,30 @@ static uint32_t place_on_x86(struct vt_image *image, struct vt_site *site)
     }
     return pushes_register(&insn) || insn.raw.imm[0].is_relative ||
                    (insn.mnemonic == ZYDIS_MNEMONIC_NOP && insn.length == 1)
-               ? EMULATED_NS
-               : STEPPED_NS;
+               ? VT_EMULATED_NS
+               : VT_STEPPED_NS;
 }
 
 uint32_t vt_catalog_place(struct vt_image *image, struct vt_site *site)
 {
-    return vt_image_arch(image) == VT_ARCH_X86_64 ? place_on_x86(image, site) : STEPPED_NS;
+    return vt_image_arch(image) == VT_ARCH_X86_64 ? place_on_x86(image, site) : VT_STEPPED_NS;
 }
 
-static bool add_probe(struct vt_catalog *catalog, const struct vt_stored_file *file,
-                      struct vt_site *site, GArray *probes)
+bool vt_catalog_add(struct vt_catalog *catalog, const struct vt_stored_file *file,
+                    struct vt_site *site, GArray *probes)
 {
     enum vt_arch arch = vt_image_arch(file->image);
     struct vt_bpf_site entry = {
         .cost_ns = vt_catalog_place(file->image, site),
-        .period = site->requested ? catalog->session->options->value_period : 0,
+        .period = site->uses        ? 1
+                  : site->requested ? catalog->session->options->value_period
+                                    : 0,
     };
 
     if (!entry.cost_ns)
         return false;
+    site->cost_ns = entry.cost_ns =
+        entry.cost_ns == VT_EMULATED_NS ? catalog->prices.emulated_ns : catalog->prices.stepped_ns;
     renumber_registers(catalog, site, arch);
     entry.plan = site->plan;
     entry.link_address = vt_image_link_address(file->image, site->file_offset);
@@ -169,11 +175,13 @@ GArray *vt_catalog_requested(struct vt_catalog *catalog, const struct vt_stored_
     if (probes)
         return probes;
     probes = add_list(catalog->requested, file);
+    if (!catalog->session->options->values)
+        return probes;
 
     g_autoptr(GPtrArray) sites = vt_specs_resolve(catalog->session->options->values, file->image);
 
     for (guint i = 0; i < sites->len; i++)
-        catalog->unplaced += !add_probe(catalog, file, sites->pdata[i], probes);
+        catalog->unplaced += !vt_catalog_add(catalog, file, sites->pdata[i], probes);
     return probes;
 }
 
@@ -196,7 +204,7 @@ GArray *vt_catalog_defaults(struct vt_catalog *catalog, const struct vt_stored_f
             file->image, i ? VT_SITE_RETURN : VT_SITE_ENTRY, g_array_index(places, uint64_t, i));
 
         if (site)
-            add_probe(catalog, file, site, probes);
+            vt_catalog_add(catalog, file, site, probes);
     }
     return probes;
 }

@@ -19,6 +19,11 @@ GArray *vt_catalog_requested(struct vt_catalog *catalog, const struct vt_stored_
 GArray *vt_catalog_defaults(struct vt_catalog *catalog, const struct vt_stored_file *file,
                             const struct vt_function *function);
 
+/* Appends the struct vt_uprobe for @site to @probes, and sets its cost. False if it can take none.
+ */
+bool vt_catalog_add(struct vt_catalog *catalog, const struct vt_stored_file *file,
+                    struct vt_site *site, GArray *probes);
+
 /* Moves @site to where a uprobe sees the same for less. Returns a hit's cost, or 0 if none is safe.
  */
 uint32_t vt_catalog_place(struct vt_image *image, struct vt_site *site);

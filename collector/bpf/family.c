@@ -52,9 +52,11 @@ static void expect_files(struct vt_session *session, struct vt_relative *relativ
             : vt_program_files(session->executable);
 
     for (guint i = 0; i < paths->len; i++) {
-        vt_autofd int fd = open(paths->pdata[i], O_RDONLY | O_CLOEXEC);
+        g_autofree char *path = realpath(paths->pdata[i], NULL);
+        vt_autofd int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 
-        add_file(relative, vt_store_add(session->store, fd, paths->pdata[i], -1, NULL));
+        if (fd >= 0)
+            add_file(relative, vt_store_add(session->store, fd, path, -1, NULL));
     }
 }
 
@@ -67,7 +69,8 @@ struct vt_family *vt_family_new(struct vt_session *session)
     struct vt_relative *first = add_relative(family, session->pid);
 
     first->before_exec = session->launched;
-    if (session->launched && (session->options->values || vt_markers_are_given(session->options)))
+    if (session->launched &&
+        (vt_options_have_probes(session->options) || vt_markers_are_given(session->options)))
         expect_files(session, first);
     vt_family_scan(family);
     return family;
@@ -103,7 +106,7 @@ static void read_ranges(struct vt_family *family, struct vt_relative *relative, 
 
     g_array_set_size(relative->ranges, 0);
     for (guint i = 0; mappings && i < mappings->len; i++) {
-        const struct vt_mapping *mapping = &g_array_index(mappings, struct vt_mapping, i);
+        const struct vt_vma *mapping = &g_array_index(mappings, struct vt_vma, i);
         struct vt_code_range range = {mapping->start, mapping->end, mapping->file_offset};
 
         if (mapping->protection & PROT_EXEC && mapping->inode &&

@@ -11,5 +11,5 @@ bpf_object = custom_target('probe.o', input: 'kernel/probe.c', output: 'probe.o'
 
 sources += custom_target('probe-bytes.h', input: bpf_object, output: 'probe-bytes.h', capture: true,
   command: [find_program('xxd', native: true), '-i'], feed: true)
-sources += files('catalog.c', 'drift.c', 'family.c', 'hot.c', 'links.c', 'program.c', 'source.c')
+sources += files('catalog.c', 'drift.c', 'family.c', 'hot.c', 'links.c', 'meters.c', 'price.c', 'program.c', 'source.c')
 deps += dependency('libbpf')

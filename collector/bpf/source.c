@@ -1,9 +1,12 @@
 #include "collector/bpf/source.h"
 
+#include <unistd.h>
+
 #include "collector/bpf/catalog.h"
 #include "collector/bpf/drift.h"
 #include "collector/bpf/hot.h"
 #include "collector/bpf/links.h"
+#include "collector/bpf/meters.h"
 #include "collector/markers.h"
 #include "lib/base/lock.h"
 #include "lib/base/units.h"
@@ -39,7 +42,8 @@ struct source {
     struct vt_catalog *catalog;
     struct vt_family *family;
     struct vt_links *links;
-    struct vt_hot *hot; /* NULL if there is a --value */
+    struct vt_hot *hot;       /* NULL if there is a --value */
+    struct vt_meters *meters; /* NULL without metrics */
 
     bool attached;
     double weight;
@@ -94,6 +98,10 @@ static void on_event(const struct vt_bpf_event *event, void *data)
     struct thread_hits *hits = g_hash_table_lookup(source->threads, GUINT_TO_POINTER(event->tid));
     struct vt_hit hit = event->hit;
 
+    if (event->pid == (uint32_t)getpid())
+        return;
+    if (source->meters)
+        vt_meters_count(source->meters, hit.site);
     hit.time_ns += source->drift.ns;
     hit.quiet_ns += hit.quiet_ns ? source->drift.ns : 0;
     if (!hits) {
@@ -170,7 +178,13 @@ static bool paces_itself(const struct source *source)
 {
     const struct vt_record_options *options = source->session->options;
 
-    return !options->budget_percent && (source->hot || !options->value_period);
+    return !options->budget_percent && (source->hot || (options->values && !options->value_period));
+}
+
+static bool is_pressed(const struct source *source)
+{
+    return (source->attached && paces_itself(source)) ||
+           (source->meters && vt_meters_are_pressed(source->meters));
 }
 
 static void *work(void *data)
@@ -184,6 +198,8 @@ static void *work(void *data)
         if (now_ns >= source->next_scan_ns) {
             vt_family_scan(source->family);
             vt_links_prune(source->links);
+            if (source->meters)
+                vt_meters_cover(source->meters, source->family);
             if (!source->hot)
                 cover_requested(source);
             /* Looking must itself stay cheap, however many threads there are. */
@@ -192,14 +208,15 @@ static void *work(void *data)
         }
         vt_drift_measure(&source->drift);
         vt_bpf_drain(source->bpf);
+        if (source->meters)
+            vt_meters_pace(source->meters, source->family);
         if (paces_itself(source))
             pace(source, vt_now_ns());
         if (now_ns - source->flushed_ns >= FLUSH_NS)
             write_all(source);
         g_cond_wait_until(&source->wake, &source->lock,
                           g_get_monotonic_time() +
-                              (source->attached && paces_itself(source) ? VT_MS : IDLE_POLL_NS) /
-                                  VT_US);
+                              (is_pressed(source) ? VT_MS : IDLE_POLL_NS) / VT_US);
     }
     return NULL;
 }
@@ -215,6 +232,7 @@ static void flush(void *data)
 
 static void source_free(struct source *source)
 {
+    g_clear_pointer(&source->meters, vt_meters_free);
     vt_links_free(source->links);
     flush(source);
     if (source->lost)
@@ -240,6 +258,13 @@ static bool is_beside_trace(const struct vt_record_options *options)
 static void *start(struct vt_session *session, GError **error)
 {
     const struct vt_record_options *options = session->options;
+
+    if (session->metrics && vt_places_program(session->metrics)->uses_cpu_clock) {
+        vt_fail(error, VT_ERROR_UNSUPPORTED,
+                "a uprobe cannot read a thread's CPU clock: use `--source soft` for CPU timers");
+        return NULL;
+    }
+
     struct source *source = g_new0(struct source, 1);
 
     if (!(source->bpf = vt_bpf_new(on_event, source, error))) {
@@ -260,12 +285,16 @@ static void *start(struct vt_session *session, GError **error)
     source->start_ns = source->flushed_ns = vt_now_ns();
     if (options->values)
         cover_requested(source);
-    else
+    else if (options->default_values || !session->metrics)
         source->hot = vt_hot_new(source->bpf, source->family);
     if (options->values && !session->launched &&
         !vt_specs_matched_if_loaded(options->values, error)) {
         source_free(source);
         return NULL;
+    }
+    if (session->metrics) {
+        source->meters = vt_meters_new(session, source->bpf, source->catalog);
+        vt_meters_cover(source->meters, source->family);
     }
     if (!options->budget_percent)
         attach(source, 1);

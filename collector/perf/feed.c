@@ -41,7 +41,7 @@ static const struct vt_stored_file *store_own_vdso(struct vt_store *store)
     g_autoptr(GArray) mappings = vt_process_mappings(getpid(), NULL);
 
     for (guint i = 0; mappings && i < mappings->len; i++) {
-        const struct vt_mapping *mapping = &g_array_index(mappings, struct vt_mapping, i);
+        const struct vt_vma *mapping = &g_array_index(mappings, struct vt_vma, i);
 
         if (!strcmp(mapping->path, "[vdso]"))
             return vt_process_store_mapping(getpid(), mapping, store);
@@ -52,7 +52,7 @@ static const struct vt_stored_file *store_own_vdso(struct vt_store *store)
 static uint32_t store_file(struct vt_perf_mapping *from, void *data)
 {
     struct vt_store *store = ((struct vt_feed *)data)->session->store;
-    struct vt_mapping mapping = {
+    struct vt_vma mapping = {
         .start = from->address,
         .end = from->address + from->size,
         .file_offset = from->file_offset,
@@ -222,7 +222,7 @@ void vt_feed_process(struct vt_feed *feed, pid_t pid, uint64_t time, bool with_m
                 apply_thread, {-1, tid}, time, take_text(vt_process_thread_name(tid)), .pid = pid});
     }
     for (guint i = 0; mappings && i < mappings->len; i++) {
-        const struct vt_mapping *from = &g_array_index(mappings, struct vt_mapping, i);
+        const struct vt_vma *from = &g_array_index(mappings, struct vt_vma, i);
         struct vt_perf_mapping mapping = {pid,
                                           from->start,
                                           from->end - from->start,

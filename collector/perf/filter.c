@@ -36,7 +36,7 @@ static GPtrArray *candidate_files(const struct vt_session *session)
     g_autoptr(GArray) mappings = session->launched ? NULL : vt_process_mappings(session->pid, NULL);
 
     for (guint i = 0; mappings && i < mappings->len; i++) {
-        const struct vt_mapping *mapping = &g_array_index(mappings, struct vt_mapping, i);
+        const struct vt_vma *mapping = &g_array_index(mappings, struct vt_vma, i);
 
         if (mapping->protection & PROT_EXEC && *mapping->path == '/')
             add_path(paths, g_strdup(mapping->path));

@@ -71,7 +71,7 @@ static uint64_t choose_config(const struct vt_record_options *options)
     if (vt_pmu_number(PMU, "caps/ptwrite", 16))
         config |= vt_pmu_term(PMU, "ptw", 1);
     /* A call that the kernel emulates for a uprobe is missing from the CPU's stack of returns. */
-    if (options->values || options->default_values || vt_markers_are_given(options))
+    if (vt_options_have_probes(options) || options->default_values || vt_markers_are_given(options))
         config |= vt_pmu_term(PMU, "noretcomp", 1);
     return config;
 }

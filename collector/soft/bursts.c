@@ -9,11 +9,8 @@
 #include "lib/base/lock.h"
 #include "lib/base/units.h"
 
-/* What logging one word adds to a thread's time, and the most that it is taken to slow it. */
-#define WORD_NS 0.8
+/* The most that tracing is taken to slow a thread, and the same in a window of --memory. */
 #define MAX_SLOWDOWN 4
-/* The same in a window of --memory, where most words are parts of records. */
-#define WINDOW_WORD_NS 0.3
 #define MAX_WINDOW_SLOWDOWN 8
 /* A stop costs the thread this much beyond what vtrace spends on it: two wake-ups. */
 #define STOP_NS (30 * VT_US)
@@ -169,10 +166,10 @@ static void account(struct vt_bursts *bursts, struct vt_thread *thread, uint64_t
     struct vt_encoder *encoder = &thread->companion->encoder;
     uint64_t spun_ns = encoder->totals.spun_ns - bursts->start.spun_ns;
     double busy_ns = (double)MAX(cpu_ns - MIN(spun_ns, cpu_ns), STOP_NS);
-    double in_windows = (double)(encoder->totals.window_words - bursts->start.window_words);
-    double outside = (double)(encoder->totals.words - bursts->start.words) - in_windows;
-    double native_ns = MAX(busy_ns - WORD_NS * outside - WINDOW_WORD_NS * in_windows,
-                           busy_ns / (in_windows > 0 ? MAX_WINDOW_SLOWDOWN : MAX_SLOWDOWN));
+    bool in_windows = encoder->totals.window_words > bursts->start.window_words;
+    double native_ns =
+        MAX(busy_ns - vt_logging_cost_ns(encoder->totals) + vt_logging_cost_ns(bursts->start),
+            busy_ns / (in_windows ? MAX_WINDOW_SLOWDOWN : MAX_SLOWDOWN));
 
     bursts->cost_ns += STOP_NS + (uint64_t)(busy_ns - native_ns) + encoder->totals.stalled_ns -
                        bursts->start.stalled_ns;

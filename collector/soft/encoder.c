@@ -65,6 +65,9 @@ static void end_piece(struct vt_encoder *encoder)
     piece->size = encoder->walk.at.pt.out - piece->trace;
     piece->header.end_ns = encoder->now_ns;
     piece->header.count = instructions_done(encoder);
+    piece->cost_ns = (uint64_t)vt_logging_cost_ns(encoder->totals) + encoder->totals.stalled_ns -
+                     encoder->reported_cost_ns;
+    encoder->reported_cost_ns += piece->cost_ns;
     if (encoder->window.open)
         vt_window_end_piece(&encoder->window, piece);
     vt_output_add(encoder->output, piece);

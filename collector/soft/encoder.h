@@ -61,10 +61,20 @@ struct vt_encoder {
     struct vt_encoder_totals {
         uint64_t words;
         uint64_t window_words; /* the part of those in windows, records included */
+        uint64_t stamped_samples;
         uint64_t stalled_ns;
         uint64_t spun_ns; /* the part of that for which the thread kept its CPU */
     } totals;
+    uint64_t reported_cost_ns; /* in the pieces so far */
 };
+
+/* Roughly, what that logging has added to the thread's time. In a window, most words are records.
+ */
+static inline double vt_logging_cost_ns(struct vt_encoder_totals totals)
+{
+    return 0.8 * (double)(totals.words - totals.window_words) + 0.3 * (double)totals.window_words +
+           VT_STAMPED_SAMPLE_NS * (double)totals.stamped_samples;
+}
 
 /* Its own buffers are in proportion to @ring_size. */
 void vt_encoder_init(struct vt_encoder *encoder, const struct vt_cache *cache,

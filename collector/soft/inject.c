@@ -12,7 +12,7 @@
 #define SYSCALL_BYTES "\x0f\x05"
 #define MAX_ERRNO 4095
 
-static uint64_t search(int memory_fd, const struct vt_mapping *mapping)
+static uint64_t search(int memory_fd, const struct vt_vma *mapping)
 {
     char page[4096];
 
@@ -44,7 +44,7 @@ bool vt_inject_find(pid_t tid, int memory_fd, uint64_t *instruction, GError **er
     /* The vdso first: it is small, and stays put. */
     for (int pass = 0; pass < 2; pass++) {
         for (guint i = 0; i < mappings->len && !*instruction; i++) {
-            const struct vt_mapping *mapping = &g_array_index(mappings, struct vt_mapping, i);
+            const struct vt_vma *mapping = &g_array_index(mappings, struct vt_vma, i);
 
             if (pass ? mapping->protection == (PROT_READ | PROT_EXEC) && !mapping->shared
                      : !strcmp(mapping->path, "[vdso]"))

@@ -17,6 +17,7 @@ struct vt_output {
     GMutex lock;
     GCond shrunk;
     size_t backlog;
+    uint64_t cost_ns;
 };
 
 static void finish(struct vt_output *output, size_t size)
@@ -122,7 +123,15 @@ void vt_output_add(struct vt_output *output, struct vt_piece *piece)
 
     while (output->backlog > MAX_BACKLOG)
         g_cond_wait(&output->shrunk, &output->lock);
+    output->cost_ns += piece->cost_ns;
     output->backlog += VT_PIECE_MAX_SIZE + piece->events.bytes->len + 1;
     g_thread_pool_push(output->event_writer, g_memdup2(piece, sizeof(*piece)), NULL);
     g_thread_pool_push(output->trace_writers, piece, NULL);
+}
+
+uint64_t vt_output_cost_ns(struct vt_output *output)
+{
+    VT_LOCKED(&output->lock);
+
+    return output->cost_ns;
 }

@@ -9,6 +9,10 @@
 
 #define VT_PIECE_MAX_SIZE (1 << 20)
 
+/* Roughly, what a sample costs the target if translated code takes it, and if the runtime does. */
+#define VT_QUICK_SAMPLE_NS 5
+#define VT_STAMPED_SAMPLE_NS 80
+
 /* Where one of those is, so that the rest need not be read again. */
 struct vt_unfinished {
     uint64_t instruction;
@@ -23,6 +27,7 @@ struct vt_piece {
     struct vt_event_writer events;
     GByteArray *operands; /* NULL unless it lies in a window */
     uint64_t samples;
+    uint64_t cost_ns;   /* to the target */
     GArray *unfinished; /* struct vt_unfinished, or NULL */
 };
 
@@ -38,3 +43,6 @@ struct vt_piece *vt_output_new_piece(struct vt_output *output);
 
 /* Takes over @piece. Waits while too much is unwritten, which in the end holds up the target. */
 void vt_output_add(struct vt_output *output, struct vt_piece *piece);
+
+/* Of all the pieces so far. */
+uint64_t vt_output_cost_ns(struct vt_output *output);

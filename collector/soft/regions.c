@@ -27,7 +27,7 @@ enum page_state {
 
 /* One executable mapping. */
 struct region {
-    struct vt_mapping mapping;
+    struct vt_vma mapping;
     bool opened;
     const struct vt_stored_file *file;
     struct vt_file_sites *sites;
@@ -48,7 +48,7 @@ struct vt_regions {
     GArray *reprotected; /* ranges that the program itself may have written to */
 };
 
-static struct vt_range range_of(const struct vt_mapping *mapping)
+static struct vt_range range_of(const struct vt_vma *mapping)
 {
     return (struct vt_range){mapping->start, mapping->end};
 }
@@ -117,20 +117,20 @@ void vt_regions_forget(struct vt_regions *regions, struct vt_range range)
     vt_pages_drop(regions->pages, range);
 }
 
-static bool same_mapping(const struct vt_mapping *a, const struct vt_mapping *b)
+static bool same_mapping(const struct vt_vma *a, const struct vt_vma *b)
 {
     return a->start == b->start && a->end == b->end && a->file_offset == b->file_offset &&
            a->device == b->device && a->inode == b->inode && a->protection == b->protection;
 }
 
-static bool is_code(const struct vt_regions *regions, const struct vt_mapping *mapping)
+static bool is_code(const struct vt_regions *regions, const struct vt_vma *mapping)
 {
     return mapping->protection & PROT_EXEC && mapping->end <= USER_ADDRESS_END &&
            !vt_ranges_overlap(range_of(mapping), regions->cache->own);
 }
 
 /* Adds a region for @mapping. One that it overlaps has changed since it was seen. */
-static void add_region(struct vt_regions *regions, const struct vt_mapping *mapping)
+static void add_region(struct vt_regions *regions, const struct vt_vma *mapping)
 {
     for (guint i = regions->regions->len; i--;) {
         const struct region *old = regions->regions->pdata[i];
@@ -149,10 +149,10 @@ static void add_region(struct vt_regions *regions, const struct vt_mapping *mapp
     vt_cache_watch(regions->cache, range_of(mapping));
 }
 
-static bool is_mapped(const GArray *mappings, const struct vt_mapping *wanted)
+static bool is_mapped(const GArray *mappings, const struct vt_vma *wanted)
 {
     for (guint i = 0; i < mappings->len; i++)
-        if (same_mapping(&g_array_index(mappings, struct vt_mapping, i), wanted))
+        if (same_mapping(&g_array_index(mappings, struct vt_vma, i), wanted))
             return true;
     return false;
 }
@@ -234,8 +234,8 @@ bool vt_regions_refresh(struct vt_regions *regions, pid_t tid, GError **error)
             drop_region(regions, i);
     }
     for (guint i = 0; mappings && i < mappings->len; i++)
-        if (is_code(regions, &g_array_index(mappings, struct vt_mapping, i)))
-            add_region(regions, &g_array_index(mappings, struct vt_mapping, i));
+        if (is_code(regions, &g_array_index(mappings, struct vt_vma, i)))
+            add_region(regions, &g_array_index(mappings, struct vt_vma, i));
     vt_cache_watch_all(regions->cache, false);
     return mappings;
 }
@@ -281,7 +281,7 @@ void vt_regions_release(struct vt_regions *regions, pid_t tid)
 static bool open_region(struct vt_regions *regions, struct region *region, pid_t tid,
                         GError **error)
 {
-    const struct vt_mapping *mapping = &region->mapping;
+    const struct vt_vma *mapping = &region->mapping;
     struct vt_session *session = regions->session;
 
     /* Shared code may be written through another view, so its file says nothing. */

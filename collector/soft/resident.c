@@ -39,10 +39,10 @@ static uint64_t find_link_map(pid_t tid, uint64_t headers)
     return 0;
 }
 
-static bool in_same_file(const GArray *mappings, uint64_t address, const struct vt_mapping *mapping)
+static bool in_same_file(const GArray *mappings, uint64_t address, const struct vt_vma *mapping)
 {
     for (guint i = 0; i < mappings->len; i++) {
-        const struct vt_mapping *other = &g_array_index(mappings, struct vt_mapping, i);
+        const struct vt_vma *other = &g_array_index(mappings, struct vt_vma, i);
 
         if (other->start <= address && address < other->end)
             return other->inode == mapping->inode && other->device == mapping->device;
@@ -52,7 +52,7 @@ static bool in_same_file(const GArray *mappings, uint64_t address, const struct 
 
 /* dlopen() appends to the list, so whatever comes before the dynamic linker itself came at the
  * start. */
-bool vt_mapping_is_resident(pid_t tid, const struct vt_mapping *mapping)
+bool vt_mapping_is_resident(pid_t tid, const struct vt_vma *mapping)
 {
     g_autoptr(GArray) mappings = vt_process_mappings(tid, NULL);
     uint64_t headers = auxiliary_value(tid, AT_PHDR), linker = auxiliary_value(tid, AT_BASE);

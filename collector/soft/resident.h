@@ -4,4 +4,4 @@
 #include "collector/process.h"
 
 /* Errs on the side of false. */
-bool vt_mapping_is_resident(pid_t tid, const struct vt_mapping *mapping);
+bool vt_mapping_is_resident(pid_t tid, const struct vt_vma *mapping);

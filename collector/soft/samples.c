@@ -50,6 +50,7 @@ void vt_encoder_put_sample(struct vt_encoder *encoder, const struct vt_word *pro
     uint64_t instruction = encoder->walk.at.path_end - probe->remaining.instructions;
     bool finished = site->plan && !site->paired;
 
+    encoder->totals.stamped_samples++;
     if (vt_encoder_is_stopped(encoder) ||
         !begin_hit(encoder, instruction, piece->events.bytes->len))
         return;

@@ -11,10 +11,10 @@
 #include "collector/process.h"
 
 static const int needed[] = {
-    SYS_futex,          SYS_mmap,   SYS_munmap,          SYS_mremap,
-    SYS_madvise,        SYS_close,  SYS_memfd_create,    SYS_restart_syscall,
-    SYS_rt_sigprocmask, SYS_gettid, SYS_process_vm_readv};
-#define ONLY_FOR_POINTERS 2
+    SYS_futex,          SYS_mmap,   SYS_munmap,           SYS_mremap,
+    SYS_madvise,        SYS_close,  SYS_memfd_create,     SYS_restart_syscall,
+    SYS_rt_sigprocmask, SYS_gettid, SYS_process_vm_readv, SYS_clock_gettime};
+#define ONLY_FOR_POINTERS 3
 
 /* What the accumulator may hold at an instruction. */
 struct state {

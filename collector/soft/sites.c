@@ -1,11 +1,14 @@
 #include "collector/soft/sites.h"
 
 #include "collector/markers.h"
+#include "collector/soft/output.h"
 #include "collector/soft/quick.h"
 #include "lib/base/lock.h"
 #include "lib/probe/scan.h"
 
-#define MARKER 0 /* as the kind in a key */
+/* As the kind in a key, and added to it. */
+#define MARKER 0
+#define METERED 4
 
 static const struct vt_plan nothing;
 
@@ -21,13 +24,14 @@ struct vt_file_sites {
     bool defaults;
     bool inside;
     GPtrArray *resolved;
+    GPtrArray *metered;
     GHashTable *named; /* by key(); fixed once it is built */
     GHashTable *by_default;
 };
 
 static void *key(enum vt_site_kind kind, uint64_t file_offset)
 {
-    return (void *)(file_offset << 2 | kind);
+    return (void *)(file_offset << 3 | kind);
 }
 
 static void site_free(void *data)
@@ -45,6 +49,7 @@ static void file_sites_free(void *data)
     g_hash_table_unref(sites->named);
     g_hash_table_unref(sites->by_default);
     g_clear_pointer(&sites->resolved, g_ptr_array_unref);
+    g_clear_pointer(&sites->metered, g_ptr_array_unref);
     g_free(sites);
 }
 
@@ -68,7 +73,7 @@ static struct vt_soft_site *add_site(struct vt_file_sites *sites, GHashTable *ta
 {
     struct vt_soft_site *site = g_new(struct vt_soft_site, 1);
 
-    *site = (struct vt_soft_site){sites->file, file_offset, kind};
+    *site = (struct vt_soft_site){sites->file, file_offset, kind % METERED};
     g_hash_table_insert(table, key(kind, file_offset), site);
     return site;
 }
@@ -148,6 +153,24 @@ static void add_values(struct vt_file_sites *sites, struct vt_specs *specs)
     }
 }
 
+static void add_metrics(struct vt_file_sites *sites, const struct vt_session *session)
+{
+    sites->metered = g_ptr_array_new_with_free_func((GDestroyNotify)vt_site_free);
+    vt_places_add_sites(session->metrics, sites->file->image, sites->metered);
+    for (guint i = 0; i < sites->metered->len; i++) {
+        struct vt_site *resolved = sites->metered->pdata[i];
+        struct vt_soft_site *site =
+            add_site(sites, sites->named, METERED + resolved->kind, resolved->file_offset);
+
+        sites->inside |= resolved->kind == VT_SITE_INSIDE;
+        site->probe.period = 1;
+        site->probe.quick = !resolved->timed && vt_quick_can_run(&resolved->plan);
+        site->plan = &resolved->plan;
+        resolved->cost_ns = site->probe.quick ? VT_QUICK_SAMPLE_NS : VT_STAMPED_SAMPLE_NS;
+        site->id = vt_site_write(resolved, sites->file->id, session->writer);
+    }
+}
+
 static struct vt_file_sites *file_sites_new(struct vt_sites *all, const struct vt_stored_file *file)
 {
     const struct vt_record_options *options = all->session->options;
@@ -161,6 +184,8 @@ static struct vt_file_sites *file_sites_new(struct vt_sites *all, const struct v
     add_markers(sites, all->session);
     if (options->values)
         add_values(sites, options->values);
+    if (all->session->metrics)
+        add_metrics(sites, all->session);
     return sites;
 }
 
@@ -209,6 +234,8 @@ unsigned vt_sites_at(struct vt_file_sites *sites, enum vt_site_kind kind, uint64
         kind == VT_SITE_ENTRY ? g_hash_table_lookup(sites->named, key(MARKER, file_offset)) : NULL;
     count += found[count] != NULL;
     found[count] = g_hash_table_lookup(sites->named, key(kind, file_offset));
+    count += found[count] != NULL;
+    found[count] = g_hash_table_lookup(sites->named, key(METERED + kind, file_offset));
     count += found[count] != NULL;
     if (edge && sites->defaults)
         found[count++] = default_site(sites, kind, file_offset);

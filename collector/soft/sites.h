@@ -10,7 +10,7 @@
 
 #include "collector/session.h"
 
-#define VT_SITES_PER_PLACE 3
+#define VT_SITES_PER_PLACE 4
 
 struct vt_soft_site {
     const struct vt_stored_file *file;

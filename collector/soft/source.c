@@ -129,7 +129,10 @@ static void end_burst(void *source)
 
 static uint64_t cost_ns(void *source)
 {
-    return vt_bursts_cost_ns(((struct soft *)source)->bursts);
+    const struct soft *soft = source;
+
+    return soft->bursts ? vt_bursts_cost_ns(soft->bursts)
+                        : vt_output_cost_ns(soft->tracer->host.output);
 }
 
 static void flush(void *source)

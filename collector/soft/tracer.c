@@ -351,7 +351,8 @@ struct vt_tracer *vt_tracer_new(struct vt_session *session)
     tracer->session = session;
     tracer->sites = vt_sites_new(session);
     tracer->host = (struct vt_host){session, vt_output_new(session), hand_over, started, tracer};
-    tracer->follows_pointers = session->options->values || vt_markers_are_given(session->options);
+    tracer->follows_pointers =
+        vt_options_have_probes(session->options) || vt_markers_are_given(session->options);
     tracer->threads = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)vt_thread_free);
     tracer->hand_overs = g_async_queue_new_full(g_free);
     tracer->child_signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);

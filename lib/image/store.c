@@ -127,6 +127,8 @@ static struct entry *add_entry(struct vt_store *store, char *key, struct vt_imag
     if (code)
         g_ptr_array_add(store->images, image);
     write_record(store, entry->file.id, image);
+    if (vt_writer_is_live(store->writer))
+        return entry;
     store->unwritten++;
     store->unfinished++;
     g_thread_pool_push(store->code_writer, entry, NULL);

@@ -6,7 +6,7 @@
 
 static void access_clear(void *access)
 {
-    g_free(((struct vt_access *)access)->member);
+    g_free(((struct vt_accessor *)access)->member);
 }
 
 void vt_expression_free(struct vt_expression *expression)
@@ -32,7 +32,7 @@ static char *take_name(const char **at)
     }
 }
 
-static bool parse_access(const char **at, struct vt_access *access)
+static bool parse_access(const char **at, struct vt_accessor *access)
 {
     char *end;
 
@@ -81,7 +81,7 @@ struct vt_expression *vt_expression_parse(const char *text, GError **error)
     const char *format = strchr(text, '/');
 
     expression->text = g_strdup(text);
-    expression->accesses = g_array_new(FALSE, FALSE, sizeof(struct vt_access));
+    expression->accesses = g_array_new(FALSE, FALSE, sizeof(struct vt_accessor));
     g_array_set_clear_func(expression->accesses, access_clear);
     if (!strcmp(text, "*")) {
         expression->root = g_strdup(text);
@@ -94,7 +94,7 @@ struct vt_expression *vt_expression_parse(const char *text, GError **error)
     bool valid = expression->root;
 
     while (valid && *at) {
-        struct vt_access access = {0};
+        struct vt_accessor access = {0};
 
         valid = parse_access(&at, &access);
         g_array_append_val(expression->accesses, access);

@@ -10,7 +10,7 @@
 #include "lib/base/auto.h"
 #include "lib/base/error.h"
 
-struct vt_access {
+struct vt_accessor {
     char *member; /* NULL for an element */
     uint64_t index;
 };

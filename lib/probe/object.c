@@ -133,7 +133,7 @@ static bool enter_element(struct vt_dwarf *dwarf, struct vt_object *object, uint
 }
 
 bool vt_object_access(struct vt_dwarf *dwarf, struct vt_object *object,
-                      const struct vt_access *access, const char *name, GError **error)
+                      const struct vt_accessor *access, const char *name, GError **error)
 {
     return access->member ? enter_member(dwarf, object, access->member, name, error)
                           : enter_element(dwarf, object, access->index, name, error);

@@ -26,4 +26,4 @@ struct vt_object vt_object_member(struct vt_object record, const struct vt_membe
 bool vt_object_follow(struct vt_dwarf *dwarf, struct vt_object *object, const char *name,
                       GError **error);
 bool vt_object_access(struct vt_dwarf *dwarf, struct vt_object *object,
-                      const struct vt_access *access, const char *name, GError **error);
+                      const struct vt_accessor *access, const char *name, GError **error);

@@ -292,7 +292,8 @@ static bool reach(struct vt_dwarf *dwarf, struct vt_object *object,
     g_autoptr(GString) name = g_string_new(expression->root);
 
     for (guint i = 0; i < expression->accesses->len; i++) {
-        const struct vt_access *access = &g_array_index(expression->accesses, struct vt_access, i);
+        const struct vt_accessor *access =
+            &g_array_index(expression->accesses, struct vt_accessor, i);
 
         if (!vt_object_access(dwarf, object, access, name->str, error))
             return false;

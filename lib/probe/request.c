@@ -5,7 +5,6 @@
 #include "lib/image/headers.h"
 #include "lib/probe/globals.h"
 #include "lib/probe/nearest.h"
-#include "lib/probe/planner.h"
 
 void vt_request_free(struct vt_request *request)
 {
@@ -165,6 +164,30 @@ static void plan_all(struct vt_planner *planner, const GArray *variables, bool u
     }
 }
 
+static bool plan_named(struct vt_planner *planner, const struct vt_point *point,
+                       const GArray *variables, const struct vt_expression *expression,
+                       struct vt_global *search, GError **error)
+{
+    const struct vt_variable *variable = find_root(variables, expression->root);
+    struct vt_variable global;
+
+    if (!variable && search && vt_global_at(search, planner->dwarf, point, &global))
+        variable = &global;
+    if (variable)
+        return vt_plan_expression(planner, variable, expression, error);
+
+    g_autofree char *problem = explain_missing(point, variables, expression->root);
+
+    return vt_fail(error, VT_ERROR_USAGE, "%s", problem);
+}
+
+bool vt_plan_value(struct vt_planner *planner, const struct vt_point *point,
+                   const GArray *variables, const struct vt_expression *expression, GError **error)
+{
+    return plan_named(planner, point, variables, expression,
+                      &(struct vt_global){expression->root, true}, error);
+}
+
 static void plan_point(struct vt_request *request, struct vt_dwarf *dwarf,
                        const struct vt_point *point, struct vt_global *search, GHashTable *sites)
 {
@@ -173,7 +196,6 @@ static void plan_point(struct vt_request *request, struct vt_dwarf *dwarf,
     const char *root = request->expression->root;
     const struct vt_variable *variable = find_root(variables, root);
     g_autoptr(GError) error = NULL;
-    struct vt_variable global;
 
     if (!strcmp(root, "*") || (!variable && !strcmp(request->expression->text, "return"))) {
         plan_all(&planner, variables, point->arguments);
@@ -182,18 +204,14 @@ static void plan_point(struct vt_request *request, struct vt_dwarf *dwarf,
                                               *root == '*' ? "nothing to read" : "no result"));
         return;
     }
-    if (!variable && point->kind != VT_SITE_RETURN && vt_global_at(search, dwarf, point, &global))
-        variable = &global;
-    if (!variable)
-        note_problem(request, explain_missing(point, variables, root));
-    else if (vt_plan_expression(&planner, variable, request->expression, &error))
+    if (plan_named(&planner, point, variables, request->expression,
+                   point->kind == VT_SITE_RETURN ? NULL : search, &error))
         request->matched = true;
     else
         note_problem(request, g_strdup(error->message));
 }
 
-/* Searching all of a system library's DWARF is slow, so that waits for a sign that it is meant. */
-static bool is_worth_searching(const struct vt_request *request, struct vt_image *image)
+bool vt_request_is_worth_searching(const struct vt_request *request, struct vt_image *image)
 {
     return vt_image_has_dwarf(image) && (request->module || !vt_image_has_packaged_dwarf(image) ||
                                          !strstr(vt_image_name(image), ".so"));
@@ -235,8 +253,8 @@ void vt_request_resolve(struct vt_request *request, struct vt_image *image, GHas
                                                   : functions && functions->len;
 
     request->saw_module = true;
-    if (!vt_image_arch(image) ||
-        (!found && (request->kind == VT_REQUEST_USDT || !is_worth_searching(request, image))))
+    if (!vt_image_arch(image) || (!found && (request->kind == VT_REQUEST_USDT ||
+                                             !vt_request_is_worth_searching(request, image))))
         return;
 
     VT_LOCKED_DWARF(dwarf, image);

@@ -1,8 +1,7 @@
-/* One `--value` option, parsed; and what has come of it so far. For lib/probe alone. */
+/* One `--value` option, parsed; and what has come of it so far. For lib alone. */
 #pragma once
 
-#include "lib/probe/expression.h"
-#include "lib/probe/site.h"
+#include "lib/probe/planner.h"
 
 enum vt_request_kind {
     VT_REQUEST_FUNCTION,
@@ -32,3 +31,10 @@ bool vt_request_allows(const struct vt_request *request, const struct vt_image *
 
 /* Adds what @request names in @image to @sites, a set of struct vt_site. */
 void vt_request_resolve(struct vt_request *request, struct vt_image *image, GHashTable *sites);
+
+/* Searching all of a system library's DWARF is slow, so that waits for a sign that it is meant. */
+bool vt_request_is_worth_searching(const struct vt_request *request, struct vt_image *image);
+
+/* Plans @expression, which starts with one of the @variables at @point or with a global. */
+bool vt_plan_value(struct vt_planner *planner, const struct vt_point *point,
+                   const GArray *variables, const struct vt_expression *expression, GError **error);

@@ -25,6 +25,8 @@ void vt_site_free(struct vt_site *site)
     if (!site)
         return;
     g_array_unref(site->fields);
+    g_clear_pointer(&site->uses, g_array_unref);
+    g_free(site->name);
     g_free(site);
 }
 
@@ -34,7 +36,7 @@ const struct vt_field *vt_site_find_field(const struct vt_site *site, const char
     for (guint i = 0; i < site->fields->len; i++) {
         const struct vt_field *field = vt_site_field(site, i);
 
-        if (!strcmp(field->name, name) && !strcmp(field->scope, scope))
+        if ((!name || !strcmp(field->name, name)) && !strcmp(field->scope, scope))
             return field;
     }
     return NULL;
@@ -72,7 +74,16 @@ uint32_t vt_site_write(const struct vt_site *site, uint32_t file, struct vt_writ
 
     for (guint i = 0; i < site->fields->len; i++)
         put_field(tail, vt_site_field(site, i));
-    vt_writer_record(writer, VT_RECORD_SITE, &record, sizeof(record), tail->data, tail->len);
+    vt_writer_record(writer, site->uses ? VT_RECORD_METRIC_SITE : VT_RECORD_SITE, &record,
+                     sizeof(record), tail->data, tail->len);
+    if (site->uses) {
+        struct vt_site_uses_record uses = {record.id, site->cost_ns};
+
+        put_text(g_byte_array_set_size(tail, 0), site->name);
+        g_byte_array_append(tail, (const guint8 *)site->uses->data,
+                            site->uses->len * sizeof(struct vt_site_use));
+        vt_writer_record(writer, VT_RECORD_SITE_USES, &uses, sizeof(uses), tail->data, tail->len);
+    }
     return record.id;
 }
 
@@ -120,4 +131,17 @@ struct vt_site *vt_site_read(const struct vt_record *record, struct vt_site_reco
         g_array_append_val(site->fields, field);
     }
     return tail.overrun ? NULL : g_steal_pointer(&site);
+}
+
+void vt_site_read_uses(struct vt_site *site, const struct vt_record *record)
+{
+    struct vt_cursor tail = record->tail;
+    struct vt_site_uses_record fixed;
+
+    vt_record_fixed(record, &fixed, sizeof(fixed));
+    site->cost_ns = fixed.cost_ns;
+    site->name = g_strdup(vt_cursor_string(&tail));
+    site->uses = g_array_new(FALSE, FALSE, sizeof(struct vt_site_use));
+    for (struct vt_site_use use; vt_cursor_read(&tail, &use, sizeof(use));)
+        g_array_append_val(site->uses, use);
 }

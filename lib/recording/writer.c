@@ -27,6 +27,7 @@ struct vt_writer {
     void *failed_data;
     vt_writer_divert_fn *divert;
     void *divert_data;
+    const struct vt_tap *tap;
     int level;
     int last_id;
 
@@ -145,14 +146,28 @@ struct vt_writer *vt_writer_new(int fd, uint64_t max_size, vt_writer_failed_fn *
     writer->batch_compressor = compressor_new();
     writer->batch = g_byte_array_new();
     writer->tids = g_hash_table_new(NULL, NULL);
-    append(writer, &header, sizeof(header), 0);
+    if (fd >= 0)
+        append(writer, &header, sizeof(header), 0);
     return writer;
+}
+
+struct vt_writer *vt_writer_new_live(const struct vt_tap *tap)
+{
+    struct vt_writer *writer = vt_writer_new(-1, 0, NULL, NULL);
+
+    writer->tap = tap;
+    return writer;
+}
+
+bool vt_writer_is_live(const struct vt_writer *writer)
+{
+    return writer->tap;
 }
 
 bool vt_writer_close(struct vt_writer *writer, GError **error)
 {
     flush_batch(writer);
-    if (close(writer->fd) < 0 && !writer->error)
+    if (!writer->tap && close(writer->fd) < 0 && !writer->error)
         vt_fail_errno(&writer->error, "cannot write the recording");
 
     bool whole = !writer->error;
@@ -183,7 +198,12 @@ void vt_writer_record(struct vt_writer *writer, unsigned kind, const void *fixed
 {
     VT_LOCKED(&writer->lock);
 
-    vt_record_put(writer->batch, kind, fixed, fixed_size, tail, tail_size);
+    if (writer->tap)
+        writer->tap->record(&(struct vt_record){kind, vt_cursor(fixed ?: "", fixed_size),
+                                                vt_cursor(tail ?: "", tail_size)},
+                            writer->tap->data);
+    else
+        vt_record_put(writer->batch, kind, fixed, fixed_size, tail, tail_size);
     writer->totals.gaps += kind == VT_RECORD_GAP;
     if (kind == VT_RECORD_THREAD)
         writer->totals.threads += g_hash_table_add(
@@ -230,6 +250,11 @@ bool vt_writer_stored_chunk(struct vt_writer *writer, const struct vt_chunk_head
 bool vt_writer_chunk(struct vt_writer *writer, struct vt_chunk_header header, const void *data,
                      size_t size)
 {
+    if (writer->tap) {
+        writer->tap->chunk(&header, vt_cursor(data, size), writer->tap->data);
+        return true;
+    }
+
     struct compressor *compressor = g_async_queue_pop(writer->compressors);
     const GByteArray *chunk = compressor->chunk;
     bool written = true;

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/recording/format.h"
+#include "lib/recording/records.h"
 
 struct vt_writer;
 
@@ -16,6 +16,17 @@ typedef void vt_writer_failed_fn(const GError *error, void *data);
 
 /* Takes over @fd, an empty file. @max_size is in bytes, or 0 for no limit. */
 struct vt_writer *vt_writer_new(int fd, uint64_t max_size, vt_writer_failed_fn *failed, void *data);
+
+/* Takes records, events and hits as they come, from any thread, in place of a file. */
+struct vt_tap {
+    void (*record)(const struct vt_record *record, void *data);
+    void (*chunk)(const struct vt_chunk_header *header, struct vt_cursor bytes, void *data);
+    void *data;
+};
+
+/* A writer that keeps nothing. */
+struct vt_writer *vt_writer_new_live(const struct vt_tap *tap);
+bool vt_writer_is_live(const struct vt_writer *writer);
 
 /* Writes what is batched, and frees @writer. Returns false if anything at all was dropped. */
 bool vt_writer_close(struct vt_writer *writer, GError **error);

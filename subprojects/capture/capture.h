@@ -16,6 +16,8 @@
 /* In place of a DWARF register number: the operand starts from zero, or from the load bias. */
 #define VT_BASE_ZERO 254
 #define VT_BASE_BIAS 255
+/* Read as a register, if the back end can: the thread's CPU time in nanoseconds. */
+#define VT_BASE_CPU_CLOCK 252
 
 /* The operand is text: reading may stop at its NUL, and what follows the NUL is cleared. */
 #define VT_OPERAND_STRING 1

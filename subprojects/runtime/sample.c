@@ -1,5 +1,6 @@
 /* Takes a sample at a probe whose countdown has run out, and starts the next countdown. */
 #include <asm/unistd.h>
+#include <linux/time_types.h>
 
 #include "runtime.h"
 
@@ -17,6 +18,17 @@
 #define SPARE_RUN 4096
 #define QUICK_RUN 127
 
+static uint64_t cpu_time_ns(void)
+{
+    enum {
+        THREAD_CPU_CLOCK = 3
+    };
+    struct __kernel_timespec time = {0};
+
+    vt_syscall(__NR_clock_gettime, THREAD_CPU_CLOCK, (long)&time, 0, 0, 0);
+    return time.tv_sec * 1000000000ULL + time.tv_nsec;
+}
+
 static bool read_register(void *thread, unsigned number, uint64_t *value)
 {
     const struct vt_area *area = thread;
@@ -25,6 +37,8 @@ static bool read_register(void *thread, unsigned number, uint64_t *value)
         *value = area->registers[number];
     else if (number - VT_XMM0 < 16)
         *value = vt_read_vector(number - VT_XMM0);
+    else if (number == VT_BASE_CPU_CLOCK)
+        *value = cpu_time_ns();
     else
         return false;
     return true;

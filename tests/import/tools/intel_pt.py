@@ -54,7 +54,7 @@ def add_copies(data, options, at, trace):
         # The kernel stops the trace to copy it, so a copy ends on a whole packet.
         end = (trace + PSB).find(PSB, start + size)
         if options.ring == "samples":
-            data.sample(at, trace[start + (end - start) % 8:end])
+            data.sample(at, trace[start:end])
         else:
             data.blob(at, trace[start:end], start, options.per_thread)
 

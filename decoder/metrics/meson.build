@@ -1,0 +1,1 @@
+sources += files('evaluator.c', 'feed.c', 'interpreter.c', 'replay.c', 'rows.c', 'totals.c')

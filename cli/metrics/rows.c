@@ -11,10 +11,14 @@ static void set_number(json_object *row, const char *field, double number)
         vt_row_set_real(row, field, number);
 }
 
-static void set_series(json_object *row, const struct vt_time_series *series)
+static void set_series(json_object *row, const struct vt_time_series *from, double seconds)
 {
     json_object *list = vt_row_add_list(row, "series");
+    g_autofree struct vt_time_series *series = from ? g_memdup2(from, sizeof(*from)) : NULL;
 
+    /* So that all of them have the same buckets. */
+    if (series)
+        vt_time_series_add(series, llround(seconds * 1e9), llround(seconds * 1e9), 0);
     for (unsigned i = 0; series && i < series->length; i++)
         json_object_array_add(list, json_object_new_double(series->buckets[i]));
     vt_row_set(row, "bucket_ns", series ? json_object_new_uint64(1ULL << series->shift) : NULL);
@@ -55,7 +59,7 @@ static void add_row(const struct vt_metric_row *from, double seconds, bool with_
     vt_row_set_count(row, "threads", from->threads);
     vt_row_set(row, "estimated", json_object_new_boolean(from->estimated));
     if (with_series)
-        set_series(row, from->series);
+        set_series(row, from->series, seconds);
     if (from->histogram)
         set_histogram(row, from->histogram);
 }

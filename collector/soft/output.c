@@ -17,14 +17,18 @@ struct vt_output {
     GMutex lock;
     GCond shrunk;
     size_t backlog;
+    /* Jobs not yet done: those since the last sync began, and those before. */
+    unsigned pending[2];
+    bool era;
     uint64_t cost_ns;
 };
 
-static void finish(struct vt_output *output, size_t size)
+static void finish(struct vt_output *output, const struct vt_piece *piece, size_t size)
 {
     VT_LOCKED(&output->lock);
 
     output->backlog -= size;
+    output->pending[piece->era]--;
     g_cond_broadcast(&output->shrunk);
 }
 
@@ -50,7 +54,7 @@ static void write_trace(void *data, void *context)
         g_async_queue_push_front(output->spare_buffers, piece->trace);
     else
         g_free(piece->trace);
-    finish(output, VT_PIECE_MAX_SIZE);
+    finish(output, piece, VT_PIECE_MAX_SIZE);
 }
 
 static void write_events(void *data, void *context)
@@ -71,7 +75,7 @@ static void write_events(void *data, void *context)
                                  g_byte_array_set_size(piece->events.bytes, 0));
     else
         g_byte_array_unref(piece->events.bytes);
-    finish(output, size + 1);
+    finish(output, piece, size + 1);
 }
 
 struct vt_output *vt_output_new(struct vt_session *session)
@@ -92,7 +96,8 @@ void vt_output_sync(struct vt_output *output)
 {
     VT_LOCKED(&output->lock);
 
-    while (output->backlog)
+    output->era = !output->era;
+    while (output->pending[!output->era])
         g_cond_wait(&output->shrunk, &output->lock);
 }
 
@@ -123,6 +128,8 @@ void vt_output_add(struct vt_output *output, struct vt_piece *piece)
 
     while (output->backlog > MAX_BACKLOG)
         g_cond_wait(&output->shrunk, &output->lock);
+    piece->era = output->era;
+    output->pending[piece->era] += 2;
     output->cost_ns += piece->cost_ns;
     output->backlog += VT_PIECE_MAX_SIZE + piece->events.bytes->len + 1;
     g_thread_pool_push(output->event_writer, g_memdup2(piece, sizeof(*piece)), NULL);

@@ -26,6 +26,7 @@ struct vt_piece {
     size_t size;
     struct vt_event_writer events;
     GByteArray *operands; /* NULL unless it lies in a window */
+    bool era;             /* the output's own */
     uint64_t samples;
     uint64_t cost_ns;   /* to the target */
     GArray *unfinished; /* struct vt_unfinished, or NULL */
@@ -37,6 +38,8 @@ struct vt_output *vt_output_new(struct vt_session *session);
 
 /* Waits for everything to be written. */
 void vt_output_free(struct vt_output *output);
+
+/* Waits for the pieces so far, however many follow. One thread only. */
 void vt_output_sync(struct vt_output *output);
 
 struct vt_piece *vt_output_new_piece(struct vt_output *output);

@@ -291,7 +291,7 @@ void vt_evaluator_hit(struct vt_evaluator *evaluator, struct vt_metric_thread *t
 
     probe->samples++;
     probe->hits += hit->weight;
-    if (stack)
+    if (stack && !(probe->flags & VT_USE_CATCH))
         drop_stale_frames(evaluator, thread, probe, stack);
     advance(evaluator, thread, hit, read_word(probe->cpu, hit, hit->cpu_ns));
     for (guint i = 0; i < probe->steps->len; i++)

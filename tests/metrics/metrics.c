@@ -104,10 +104,9 @@ Test(metrics, a_cpu_timer_leaves_sleep_out)
 Test(metrics, io_agrees_with_strace_and_the_other_installed_ones_run)
 {
     const char *command = "sort -o sorted /usr/share/common-licenses/GPL-3 /usr/include/stdio.h";
-    const char *sum = "awk '/^%s\\(/ && started { n += $NF; calls++ } /libc.so/ { loading = 1 } "
-                      "/^close/ && loading { started = 1 } END { print %s }' trace";
+    const char *sum = "awk '/^p?%s(64)?\\(/ { n += $NF; calls++ } END { print %s }' trace";
 
-    vt_run_ok("strace -o trace -e trace=read,write,openat,close %s", command);
+    vt_run_ok("strace -o trace -e trace=read,pread64,write %s", command);
     for (int uprobes = 0; uprobes < 1 + !geteuid(); uprobes++) {
         vt_run_ok("vtrace watch --json --source %s --metrics io,alloc,locks -- %s >out",
                   uprobes ? "uprobes" : "soft", command);
@@ -203,9 +202,9 @@ Test(metrics, a_dry_run_lists_the_probes_and_leaves_the_target)
     GPid pid = vt_start_target(VT_SOFT("busy"));
 
     cr_assert(g_file_set_contents("m", COUNT("compares", "compare"), -1, NULL));
-    vt_run_ok("vtrace watch --dry-run --json --source soft --metrics m -p %d >out", pid);
-    cr_assert_gt(vt_int(vt_row(last_line("out"), "function", "compare"), "hits_per_second"), 0);
-    cr_assert_gt(vt_double(last_line("out"), "slowdown"), 0);
+    vt_run_ok("vtrace watch --dry-run --json --source soft --metrics m -p %d >look", pid);
+    cr_assert_gt(vt_int(vt_row(last_line("look"), "function", "compare"), "hits_per_second"), 0);
+    cr_assert_gt(vt_double(last_line("look"), "slowdown"), 0);
     vt_assert_untouched(pid);
     vt_finish_target(pid);
 }

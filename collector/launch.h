@@ -12,8 +12,9 @@
 typedef struct vt_launch {
     pid_t pid;
     char *executable;
-    int go_fd;     /* closing it unused ends the child */
-    int result_fd; /* ends at the exec, or gives its errno */
+    int go_fd;                    /* closing it unused ends the child */
+    int result_fd;                /* ends at the exec, or gives its errno */
+    const struct vt_agent *agent; /* NULL unless the target is a JVM that can take it */
 } vt_launch;
 
 /* Looks @name up as a shell would. On failure *@status is what a shell would exit with. */

@@ -2,7 +2,7 @@ sources = files('attach.c', 'budget.c', 'destination.c', 'filter.c', 'flight.c',
                 'process.c', 'record.c', 'sources.c', 'supervisor.c')
 deps = [lib_dep]
 
-foreach folder : ['soft', 'perf', 'bpf']
+foreach folder : ['soft', 'perf', 'bpf', 'jvm']
   subdir(folder)
 endforeach
 

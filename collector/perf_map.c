@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "collector/process.h"
@@ -19,10 +17,7 @@ static FILE *open_map(pid_t tid)
 {
     g_autoptr(GHashTable) status = vt_process_status(tid);
     g_autofree char *path = g_strdup_printf("tmp/perf-%ld.map", vt_status_number(status, "NStgid"));
-    vt_autofd int root = vt_process_open(tid, "root", O_PATH | O_DIRECTORY);
-    struct open_how how = {O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY,
-                           .resolve = RESOLVE_IN_ROOT};
-    int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+    int fd = vt_process_open_within(tid, path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY);
     struct stat file;
 
     if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_size <= MAX_FILE_SIZE &&

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -251,4 +253,12 @@ GPtrArray *vt_process_images(pid_t pid, struct vt_store *store, GError **error)
             g_ptr_array_insert(images, g_strcmp0(mapping->path, executable) ? -1 : 0, file->image);
     }
     return images;
+}
+
+int vt_process_open_within(pid_t pid, const char *path, int flags)
+{
+    vt_autofd int root = vt_process_open(pid, "root", O_PATH | O_DIRECTORY);
+    struct open_how how = {flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+
+    return (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
 }

@@ -20,6 +20,9 @@ struct vt_vma {
 int vt_process_open(pid_t pid, const char *name, int flags);
 char *vt_process_file(pid_t pid, const char *name, gsize *size);
 
+/* Opens @path as @pid would see it, with no way out of its root. */
+int vt_process_open_within(pid_t pid, const char *path, int flags);
+
 /* Reads all @size bytes at @address, or fails. */
 bool vt_process_read(pid_t pid, uint64_t address, void *out, size_t size);
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "collector/attach.h"
+#include "collector/jvm/agent.h"
 #include "collector/metrics.h"
 #include "collector/supervisor.h"
 #include "lib/base/io.h"
@@ -147,13 +148,19 @@ bool vt_record(const struct vt_record_options *options, struct vt_record_result 
     if (options->command ? !vt_launch_find(&launch, options->command[0], &result->status, error)
                          : !vt_attach_check(options->pid, error))
         return false;
-    if (options->values && options->command &&
+
+    g_autoptr(vt_agent) agent =
+        options->watcher ? NULL : vt_agent_place(options, launch.executable);
+
+    launch.agent = agent;
+    if (options->values && options->command && !agent &&
         !vt_specs_check_program(options->values, launch.executable, error))
         return false;
     if (options->metrics && options->command &&
         !vt_metrics_bind_program(options->metrics, launch.executable, error))
         return false;
     return (options->watcher || vt_destination_open(&destination, options->output, error)) &&
-           (!options->command || vt_launch_fork(&launch, options->command, error)) &&
+           (!options->command ||
+            vt_launch_fork(&launch, agent ? agent->command : options->command, error)) &&
            supervise(options, &launch, &destination, result, error);
 }

@@ -20,6 +20,8 @@ struct vt_session {
     struct vt_places *metrics; /* or NULL. It changes only while no source runs */
     struct vt_filter *filter;  /* NULL without `--filter` */
 
+    struct vt_jvm *jvm; /* NULL unless the target is a JVM with the agent */
+
     /* Set by a source that has to stay with the target after the recording is closed. */
     void (*linger)(void *data);
     void *linger_data;

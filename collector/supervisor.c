@@ -13,6 +13,7 @@
 #include "collector/budget.h"
 #include "collector/filter.h"
 #include "collector/flight.h"
+#include "collector/jvm/jvm.h"
 #include "collector/markers.h"
 #include "collector/metrics.h"
 #include "collector/preamble.h"
@@ -275,12 +276,14 @@ static bool start_sources(struct supervisor *supervisor)
     if (is_ending(supervisor))
         return false;
     if ((!session->options->command &&
-         (!vt_preamble_check_values(session, &error) ||
+         ((!session->jvm && !vt_preamble_check_values(session, &error)) ||
           (session->metrics && !vt_metrics_bind_process(session->metrics, session, &error)))) ||
         !vt_sources_start(&supervisor->sources, session, &error)) {
         vt_session_abort(session, error);
         return false;
     }
+    if (session->jvm)
+        vt_jvm_set_source(session->jvm, supervisor->sources.kind);
     vt_preamble_write(session, supervisor->sources.kind, supervisor->result->start_ns);
     return !is_ending(supervisor);
 }
@@ -406,6 +409,7 @@ static void finish(struct supervisor *supervisor)
     else if (!supervisor->error)
         vt_fail(&supervisor->error, VT_ERROR_FAILED, "%s before tracing began",
                 supervisor->ending_reason);
+    g_clear_pointer(&session->jvm, vt_jvm_stop);
     vt_store_close(session->store);
     write_end(supervisor, end_ns);
     result->cut_short =
@@ -444,6 +448,10 @@ void vt_supervise(const struct vt_record_options *options, struct vt_launch *lau
         options->last_size ? vt_flight_new(session->writer, options->last_size) : NULL;
     g_unix_fd_add(front_end, G_IO_IN | G_IO_HUP, on_front_end, &supervisor);
     g_unix_fd_add(pidfd_open(session->pid, 0), G_IO_IN, on_target_exit, &supervisor);
+    if (launch->agent)
+        session->jvm = vt_jvm_start(session, launch->agent);
+    else if (options->command && !options->watcher)
+        vt_jvm_watch_for_strays(session);
     if (options->command)
         launch_command(&supervisor);
     else

@@ -1,7 +1,7 @@
 sources = []
 deps = [lib_dep]
 
-foreach folder : ['flow', 'pt', 'etm', 'import', 'values', 'views', 'memory', 'metrics']
+foreach folder : ['flow', 'pt', 'etm', 'import', 'values', 'views', 'memory', 'metrics', 'jvm']
   subdir(folder)
 endforeach
 

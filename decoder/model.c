@@ -1,5 +1,6 @@
 #include "decoder/model.h"
 
+#include "decoder/jvm/java.h"
 #include "decoder/space.h"
 #include "lib/perf/format.h"
 
@@ -14,6 +15,7 @@ struct model {
     GHashTable *cpus;    /* a GArray of struct vt_switch_record for each, by time */
     GArray *spans;
     uint32_t file_count;
+    uint32_t java_space;
 };
 
 static void *own(struct model *model, void *memory)
@@ -107,19 +109,26 @@ static void add_map(struct model *model, const struct vt_record *record)
             (struct vt_map){map.time_ns, map.address, map.size, map.file_offset, file});
 }
 
-static void add_code(struct model *model, const struct vt_record *record)
+static void add_bytes(struct model *model, struct vt_code_record code, struct vt_cursor bytes)
 {
-    FIXED(vt_code_record, code, record);
     struct vt_space *space = space_of(model, code.space);
     struct vt_file *file = new_file(model);
 
     file->name = "[generated]";
-    file->bytes = record->tail.at;
-    file->size = vt_cursor_left(&record->tail);
+    file->bytes = bytes.at;
+    file->size = vt_cursor_left(&bytes);
+    file->java = code.space == model->java_space ? model->public.java : NULL;
     file->space = space;
     file->code = code;
     vt_space_add_map(space,
                      (struct vt_map){code.time_ns, code.address, file->size, code.address, file});
+}
+
+static void add_code(struct model *model, const struct vt_record *record)
+{
+    FIXED(vt_code_record, code, record);
+
+    add_bytes(model, code, record->tail);
 }
 
 static void add_symbol(struct model *model, const struct vt_record *record)
@@ -332,6 +341,58 @@ static void note_damage(struct model *model, const struct vt_chunk *chunks, size
                 g_strconcat("the recording is ", damage ?: "cut short: it has no end", NULL));
 }
 
+/* The JVM runs in the last space that its process had. */
+static void find_java(struct model *model)
+{
+    const GArray *records = model->public.records;
+    struct vt_java *java = model->public.java = vt_java_new(records);
+    uint64_t latest_ns = 0;
+
+    if (!java)
+        return;
+
+    struct vt_file *file = insert(model->files, 0, new_file(model));
+
+    file->name = "[java]";
+    file->java = java;
+    model->public.bytecodes = java->file = file;
+    for (guint i = 0; i < records->len; i++) {
+        const struct vt_record *record = &g_array_index(records, struct vt_record, i);
+        FIXED(vt_thread_record, thread, record);
+
+        if (record->kind == VT_RECORD_THREAD && thread.pid == java->pid && thread.space &&
+            thread.time_ns >= latest_ns) {
+            latest_ns = thread.time_ns;
+            model->java_space = thread.space;
+        }
+    }
+}
+
+static void add_java(struct model *model)
+{
+    const struct vt_java *java = model->public.java;
+
+    for (guint i = 0; i < java->codes->len; i++) {
+        struct vt_java_code *code = java->codes->pdata[i];
+        struct vt_symbol_record named = {code->since_ns, code->address, code->size,
+                                         model->java_space};
+
+        if (code->kind == VT_JAVA_COPY)
+            add_bytes(model,
+                      (struct vt_code_record){code->since_ns, code->address, model->java_space},
+                      code->tail);
+        else
+            vt_space_add_symbol(space_of(model, model->java_space),
+                                &(struct vt_symbol){named, code->name, code});
+    }
+    /* The kernel keeps only the start of a name. */
+    for (guint i = 0; i < model->public.threads->len; i++) {
+        struct vt_thread *thread = model->public.threads->pdata[i];
+
+        thread->name = lookup(java->thread_names, thread->tid) ?: thread->name;
+    }
+}
+
 static void apply_records(struct model *model)
 {
     const GArray *records = model->public.records;
@@ -340,8 +401,11 @@ static void apply_records(struct model *model)
     for (guint i = 0; i < records->len; i++)
         if (g_array_index(records, struct vt_record, i).kind == VT_RECORD_FILE)
             add_file(model, &g_array_index(records, struct vt_record, i));
+    find_java(model);
     for (guint i = 0; i < records->len; i++)
         add_record(model, &g_array_index(records, struct vt_record, i));
+    if (model->public.java)
+        add_java(model);
     g_hash_table_foreach(model->spaces, seal_space, NULL);
     g_hash_table_foreach(model->cpus, sort_switches, NULL);
     for (guint i = 0; i < model->public.threads->len; i++)
@@ -407,6 +471,7 @@ void vt_model_free(struct vt_model *model)
     g_hash_table_unref(whole->streams);
     g_hash_table_unref(whole->cpus);
     g_array_unref(whole->spans);
+    g_clear_pointer(&model->java, vt_java_free);
     vt_images_free(model->images);
     vt_reader_free(model->reader);
     g_ptr_array_unref(whole->owned);

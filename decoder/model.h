@@ -24,6 +24,7 @@ struct vt_file {
     const struct vt_space *space;
     struct vt_code_record code;
     size_t size;
+    struct vt_java *java; /* set for a JVM's generated code, and for vt_model.bytecodes */
 };
 
 struct vt_map {
@@ -45,6 +46,7 @@ struct vt_mapping {
 struct vt_symbol {
     struct vt_symbol_record record;
     const char *name;
+    struct vt_java_code *java; /* or NULL */
 };
 
 struct vt_thread {
@@ -96,6 +98,9 @@ struct vt_model {
     GPtrArray *streams;       /* struct vt_stream */
     GArray *gaps;             /* struct vt_gap: those recorded, and damage to the file */
     GArray *records;          /* struct vt_record: every one of every kind, in file order */
+    /* If a JVM was traced: what its agent told, and where its methods seem to lie. Else NULL. */
+    struct vt_java *java;
+    const struct vt_file *bytecodes;
 };
 
 /* Takes over @reader, even on failure. */
@@ -127,3 +132,9 @@ const struct vt_map *vt_space_maps(const struct vt_space *space, size_t *count);
 /* What @address means at @time_ns. False if it is never mapped, or @space is NULL. */
 bool vt_space_find(const struct vt_space *space, uint64_t address, uint64_t time_ns,
                    struct vt_mapping *mapping);
+
+/* Whether it is vt_model.bytecodes. */
+static inline bool vt_file_is_bytecodes(const struct vt_file *file)
+{
+    return file->java && !file->space;
+}

@@ -2,7 +2,7 @@ sources = []
 deps = [dependency('glib-2.0', include_type: 'system'), dependency('threads'),
         cc.find_library('m'), capture_dep]
 
-foreach folder : ['base', 'recording', 'image', 'code', 'probe', 'metrics', 'pt', 'perf']
+foreach folder : ['base', 'recording', 'image', 'code', 'java', 'probe', 'metrics', 'pt', 'perf']
   subdir(folder)
 endforeach
 

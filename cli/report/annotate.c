@@ -122,6 +122,7 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
 {
     g_autoptr(vt_path_values) values = vt_path_values_new(reading);
 
+    vt_reading_need(reading, VT_NEED_MACHINE_CODE);
     if (!vt_reading_count(reading, error))
         return false;
 

@@ -1,5 +1,6 @@
 /* The views of what every decoding counts: functions, threads and gaps. */
 #include "cli/report/view.h"
+#include "decoder/jvm/tiers.h"
 
 static const struct vt_column function_columns[] = {
     {"self_share", "self", VT_COLUMN_SHARE},
@@ -12,6 +13,9 @@ static const struct vt_column function_columns[] = {
     {"total_ns", "with callees", VT_COLUMN_TIME},
     {"self_wait_ns", NULL, VT_COLUMN_TIME},
     {"total_wait_ns", NULL, VT_COLUMN_TIME},
+    {"interpreted", "interpreted", VT_COLUMN_SHARE},
+    {"compiled", "compiled", VT_COLUMN_SHARE},
+    {"inlined", "inlined", VT_COLUMN_SHARE},
     {"module", "module"},
     {"function", "function", VT_COLUMN_NAME},
     {0},
@@ -26,11 +30,23 @@ static void set_function(json_object *row, const struct vt_reading *reading,
     if (function->inferred)
         vt_row_set_count(row, "inferred", function->inferred);
     vt_row_set_self_and_total(row, reading, function->self, function->total);
+    if (!function->routine->method)
+        return;
+
+    struct vt_tiers tiers = vt_tiers_of(vt_counts_of(reading->counts, function));
+
+    vt_row_set_real(row, "interpreted", tiers.interpreted);
+    vt_row_set_real(row, "compiled", tiers.compiled);
+    vt_row_set_real(row, "inlined", tiers.inlined);
 }
 
 static bool build_functions(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
-    if (!vt_reading_run(reading, error))
+    bool java = false;
+
+    for (size_t i = 0; i < reading->input_count; i++)
+        java |= reading->inputs[i].model->java != NULL;
+    if (!(java ? vt_reading_count : vt_reading_run)(reading, error))
         return false;
 
     g_autoptr(GPtrArray) functions = vt_reading_functions(reading);

@@ -86,6 +86,7 @@ static void set_category(json_object *row, struct vt_reading *reading, struct ta
 
 static bool build(struct vt_reading *reading, struct vt_table *table, GError **error)
 {
+    vt_reading_need(reading, VT_NEED_MACHINE_CODE);
     if (!vt_reading_count(reading, error))
         return false;
 

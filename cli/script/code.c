@@ -92,7 +92,7 @@ static void list_insns(struct vt_profile *profile, struct vt_strand *strand,
 
 void vt_list_insns(struct vt_listing *listing)
 {
-    listing->profile.run = list_insns;
+    listing->profile = (struct vt_profile){VT_NEED_MACHINE_CODE, .run = list_insns};
 }
 
 /* Its pieces are the labels of its first instruction and of its last. */
@@ -163,6 +163,6 @@ static void list_values(struct vt_profile *profile, struct vt_strand *strand,
 
 void vt_list_branches(struct vt_listing *listing)
 {
-    listing->profile =
-        (struct vt_profile){.run = list_branch, .event = list_values, .cut = vt_listing_cut};
+    listing->profile = (struct vt_profile){VT_NEED_MACHINE_CODE, .run = list_branch,
+                                           .event = list_values, .cut = vt_listing_cut};
 }

@@ -116,7 +116,8 @@ void vt_listing_cut(struct vt_profile *profile, struct vt_strand *strand, const 
 {
     struct vt_listing *listing = (struct vt_listing *)profile;
 
-    vt_samples_cut(listing->samples, strand);
+    if (listing->samples)
+        vt_samples_cut(listing->samples, strand);
     if (!gap)
         return;
     vt_listing_start_line(listing, strand);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cli/reading/assembly.h"
+#include "decoder/jvm/tracker.h"
 #include "decoder/views/calls.h"
 
 /* How lines start, which changes once a microsecond but for three digits. */
@@ -35,6 +36,7 @@ struct vt_listing {
     GHashTable *known; /* each kind of listing's text, by block or routine; freed with g_free() */
     const struct block_text *recent[VT_RECENT_BLOCKS]; /* a cache in front of that */
     GArray *values;                                    /* struct vt_named_value, not yet shown */
+    struct vt_tracker *tracker;                        /* bytecodes only */
     /* Calls only: the thread whose line is still open, since values and its end may yet come. */
     const struct vt_strand *open;
     uint32_t open_depth;
@@ -45,6 +47,7 @@ struct vt_listing {
 void vt_list_insns(struct vt_listing *listing);
 void vt_list_branches(struct vt_listing *listing);
 void vt_list_calls(struct vt_listing *listing);
+void vt_list_bytecodes(struct vt_listing *listing);
 
 /* The time in seconds, if there is one, and the thread. */
 void vt_listing_start_line(struct vt_listing *listing, const struct vt_strand *strand);

@@ -1,2 +1,2 @@
-sources += files('calls.c', 'code.c', 'listing.c', 'script.c')
+sources += files('bytecodes.c', 'calls.c', 'code.c', 'listing.c', 'script.c')
 commands += 'script'

@@ -2,20 +2,21 @@
 #include "cli/script/listing.h"
 
 static const char usage[] =
-    "Usage: vtrace script [calls|branches|insns] [OPTIONS]\n\n"
+    "Usage: vtrace script [calls|branches|insns|bytecodes] [OPTIONS]\n\n"
     "Lists what ran, in order for each thread. Threads take turns, a piece of trace at a time.\n\n"
     "  calls      Nested calls, with their values and system calls (the default)\n"
     "  branches   Each branch that was taken, with values in place\n"
-    "  insns      Each instruction: its address, thread, place and assembly\n";
+    "  insns      Each instruction: its address, thread, place and assembly\n"
+    "  bytecodes  Each bytecode of a JVM's methods, interpreted or compiled\n";
 
 static const char examples[] =
     "  vtrace script --under handle --top 200      the first calls of handle, and all they call\n"
     "  vtrace script insns --call 4711:90210       every instruction of one call\n"
     "  vtrace script branches --time 1.5s-1.6s\n";
 
-static const char *const kinds[] = {"calls", "branches", "insns", NULL};
+static const char *const kinds[] = {"calls", "branches", "insns", "bytecodes", NULL};
 static void (*const starters[])(struct vt_listing *) = {vt_list_calls, vt_list_branches,
-                                                        vt_list_insns};
+                                                        vt_list_insns, vt_list_bytecodes};
 
 static bool list(struct vt_reading *reading, int kind, GError **error)
 {
@@ -36,6 +37,8 @@ static bool list(struct vt_reading *reading, int kind, GError **error)
     };
 
     starters[kind](&listing);
+
+    g_autoptr(vt_tracker) tracker = listing.tracker;
 
     g_autoptr(vt_samples) samples =
         listing.profile.event ? vt_samples_new(listing.flow->model) : NULL;
@@ -73,6 +76,10 @@ static int run(int argc, char **argv, GError **error)
 
     g_autoptr(vt_reading) reading = vt_reading_open(&options, error);
 
+    if (reading && starters[kind] == vt_list_bytecodes && !reading->inputs->model->java)
+        return !vt_fail(error, VT_ERROR_FAILED,
+                        "%s holds no Java methods: record `java` itself, or attach to it with -p",
+                        reading->inputs->path);
     return reading && list(reading, kind, error) ? VT_EXIT_OK : VT_EXIT_FAILED;
 }
 

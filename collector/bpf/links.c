@@ -20,8 +20,7 @@ struct vt_links {
     struct vt_bpf *bpf;
     bool anchors;
     bool others;
-    GArray *attached; /* struct link */
-    uint32_t last_window;
+    GArray *attached;  /* struct link */
     uint64_t spell_ns; /* when the first of those was attached, and the cost by then */
     uint64_t spell_cost_ns;
     GThreadPool *closers;
@@ -101,7 +100,7 @@ void vt_links_attach(struct vt_links *links, pid_t pid, const struct vt_stored_f
         links->spell_cost_ns = vt_bpf_totals(links->bpf).cost_ns;
     }
 
-    struct link link = {pid, probes, ++links->last_window,
+    struct link link = {pid, probes, vt_bpf_new_window(links->bpf),
                         g_array_new(FALSE, FALSE, sizeof(struct vt_attachment))};
     struct vt_bpf_window window = {quiet_since(links),
                                    (uint32_t)CLAMP(round(weight), 1, UINT16_MAX), links->anchors};

@@ -9,8 +9,6 @@
 
 #define ROUNDS 8
 #define CALLS 16
-/* Apart from those that links count up from 1. */
-#define WINDOW UINT32_MAX
 
 void vt_price_emulated(void);
 void vt_price_stepped(void);
@@ -65,15 +63,15 @@ static void *close_all(void *data)
 void vt_prices_measure(struct vt_prices *prices, struct vt_bpf *bpf, struct vt_writer *writer)
 {
     vt_autofd int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    uint32_t site = vt_writer_new_id(writer);
+    uint32_t site = vt_writer_new_id(writer), window = vt_bpf_new_window(bpf);
     struct vt_uprobe probes[] = {{file_offset_of(vt_price_emulated), .site = site},
                                  {file_offset_of(vt_price_stepped), .site = site}};
     GArray *attachments = g_array_new(FALSE, FALSE, sizeof(struct vt_attachment));
 
-    vt_bpf_set_window(bpf, WINDOW, &(struct vt_bpf_window){.weight = 1});
+    vt_bpf_set_window(bpf, window, &(struct vt_bpf_window){.weight = 1});
     if (self >= 0 && probes[0].file_offset &&
         vt_bpf_add_site(bpf, site, &(struct vt_bpf_site){.period = 1}))
-        vt_bpf_attach(bpf, getpid(), self, probes, G_N_ELEMENTS(probes), WINDOW, attachments);
+        vt_bpf_attach(bpf, getpid(), self, probes, G_N_ELEMENTS(probes), window, attachments);
     if (attachments->len && !probes[0].refused && !probes[1].refused)
         *prices = (struct vt_prices){quickest_ns(vt_price_emulated), quickest_ns(vt_price_stepped)};
     /* Closing blocks for tens of milliseconds. */

@@ -33,6 +33,7 @@ struct multi_link {
 };
 
 struct vt_bpf {
+    uint32_t last_window;
     struct bpf_object *object;
     struct ring_buffer *ring;
     bool multi;
@@ -197,6 +198,11 @@ struct vt_bpf_totals vt_bpf_totals(struct vt_bpf *bpf)
 bool vt_bpf_add_site(struct vt_bpf *bpf, uint32_t id, const struct vt_bpf_site *site)
 {
     return !bpf_map_update_elem(bpf->sites, &id, site, BPF_ANY);
+}
+
+uint32_t vt_bpf_new_window(struct vt_bpf *bpf)
+{
+    return ++bpf->last_window;
 }
 
 void vt_bpf_set_window(struct vt_bpf *bpf, uint32_t id, const struct vt_bpf_window *window)

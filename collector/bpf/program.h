@@ -30,6 +30,9 @@ struct vt_bpf_totals vt_bpf_totals(struct vt_bpf *bpf);
 
 bool vt_bpf_add_site(struct vt_bpf *bpf, uint32_t id, const struct vt_bpf_site *site);
 
+/* An id that no other window has. */
+uint32_t vt_bpf_new_window(struct vt_bpf *bpf);
+
 /* A NULL @window ends it. */
 void vt_bpf_set_window(struct vt_bpf *bpf, uint32_t id, const struct vt_bpf_window *window);
 

@@ -7,6 +7,7 @@ struct page {
     uint64_t replaced_ns;
     GPtrArray *groups;
     uint64_t recorded[VT_PAGE_SIZE / 64]; /* a bit for each byte that a code record gave */
+    bool reused;                          /* some bytes that it recorded have been forgotten */
     uint8_t bytes[VT_PAGE_SIZE];
 };
 
@@ -90,6 +91,19 @@ void vt_pages_drop(struct vt_pages *pages, struct vt_range range)
     }
 }
 
+void vt_pages_forget(struct vt_pages *pages, struct vt_range range)
+{
+    vt_pages_drop(pages, range);
+    FOR_EACH_PAGE(page, pages, range)
+    {
+        uint64_t end = MIN(range.end - page->address, VT_PAGE_SIZE);
+
+        for (uint64_t at = MAX(range.start, page->address) - page->address; at < end; at++)
+            page->recorded[at / 64] &= ~(1ULL << at % 64);
+        page->reused = true;
+    }
+}
+
 static bool was_mapped(const struct vt_pages *pages, struct vt_range range)
 {
     for (guint i = 0; i < pages->maps->len; i++)
@@ -158,7 +172,7 @@ static void record(struct vt_pages *pages, struct vt_range range, const uint8_t 
             page->recorded[at / 64] |= 1ULL << at % 64;
             page->bytes[at] = bytes[address - range.start];
         }
-        if (replaces)
+        if (replaces || page->reused)
             page->replaced_ns = record.time_ns;
     }
 }

@@ -27,3 +27,7 @@ uint64_t vt_pages_pin(struct vt_pages *pages, struct vt_group *group, const uint
 
 /* Drops the translations that overlap @range. */
 void vt_pages_drop(struct vt_pages *pages, struct vt_range range);
+
+/* The same, and whatever is pinned there next is recorded as new code, even if its bytes are not.
+ */
+void vt_pages_forget(struct vt_pages *pages, struct vt_range range);

@@ -7,6 +7,7 @@
 #include "collector/filter.h"
 #include "collector/markers.h"
 #include "collector/process.h"
+#include "collector/soft/java.h"
 #include "collector/soft/pages.h"
 #include "collector/soft/resident.h"
 #include "lib/base/io.h"
@@ -43,6 +44,7 @@ struct vt_regions {
     int memory_fd;
     uint32_t space;
     struct vt_pages *pages;
+    struct vt_soft_java *java;
     GPtrArray *regions;
     bool unseen;
     GArray *reprotected; /* ranges that the program itself may have written to */
@@ -70,6 +72,8 @@ struct vt_regions *vt_regions_new(struct vt_session *session, struct vt_sites *s
     *regions = (struct vt_regions){session, sites, cache, memory_fd, space};
     regions->unseen = session->options->budget_percent;
     regions->pages = vt_pages_new(cache, session->writer, space);
+    regions->java =
+        session->jvm ? vt_soft_java_new(session, sites, cache, regions->pages, memory_fd) : NULL;
     regions->regions = g_ptr_array_new_with_free_func(region_free);
     regions->reprotected = g_array_new(FALSE, FALSE, sizeof(struct vt_range));
     return regions;
@@ -77,6 +81,7 @@ struct vt_regions *vt_regions_new(struct vt_session *session, struct vt_sites *s
 
 void vt_regions_free(struct vt_regions *regions)
 {
+    g_clear_pointer(&regions->java, vt_soft_java_free);
     vt_pages_free(regions->pages);
     g_ptr_array_unref(regions->regions);
     g_array_unref(regions->reprotected);
@@ -391,8 +396,16 @@ bool vt_regions_code(struct vt_regions *regions, pid_t tid, uint64_t address, st
     code->excluded = !vt_filter_admits(regions->session->filter, code->image, part.function);
     if (code->excluded && code->sites && !vt_markers_are_given(regions->session->options))
         code->sites = NULL;
+    if (regions->java && !code->image && vt_soft_java_code(regions->java, tid, address, code))
+        return true;
     return (region->group && stable_code(regions, region, address, part, code)) ||
            changeable_code(regions, region, address, code);
+}
+
+void vt_regions_catch_up(struct vt_regions *regions, pid_t tid)
+{
+    if (regions->java)
+        vt_soft_java_catch_up(regions->java, tid);
 }
 
 void vt_regions_pin(struct vt_regions *regions, struct vt_code *code, size_t size)

@@ -51,6 +51,9 @@ bool vt_regions_refresh(struct vt_regions *regions, pid_t tid, GError **error);
 bool vt_regions_code(struct vt_regions *regions, pid_t tid, uint64_t address, struct vt_code *code,
                      GError **error);
 
+/* Acts on what a JVM has said of its code, without waiting for the next translation. */
+void vt_regions_catch_up(struct vt_regions *regions, pid_t tid);
+
 /* Records the first @size bytes of changeable @code, and gives it a group and a time. */
 void vt_regions_pin(struct vt_regions *regions, struct vt_code *code, size_t size);
 

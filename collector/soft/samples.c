@@ -1,5 +1,6 @@
 #include "collector/soft/samples.h"
 
+#include "collector/soft/java.h"
 #include "collector/soft/sites.h"
 
 /* An event is at most this many times as long as its quick sample in the log. */
@@ -54,6 +55,11 @@ void vt_encoder_put_sample(struct vt_encoder *encoder, const struct vt_word *pro
     if (vt_encoder_is_stopped(encoder) ||
         !begin_hit(encoder, instruction, piece->events.bytes->len))
         return;
+    if (site->anchors) {
+        piece->samples +=
+            vt_soft_java_anchor(site, bytes, !sample->unreadable, instruction, &piece->events);
+        return;
+    }
     if (site->plan)
         vt_encoder_put_time(encoder, instruction, sample->tsc);
     if (finished && (!site->id || !sample->weight))

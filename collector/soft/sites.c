@@ -201,6 +201,41 @@ struct vt_file_sites *vt_sites_of_file(struct vt_sites *sites, const struct vt_s
     return found->defaults || g_hash_table_size(found->named) ? found : NULL;
 }
 
+struct vt_file_sites *vt_sites_of_generated(struct vt_sites *all)
+{
+    VT_LOCKED(&all->lock);
+    struct vt_file_sites *sites = g_new(struct vt_file_sites, 1);
+
+    /* A log may name a site long after its code is gone, so @by_default keeps them all. */
+    *sites =
+        (struct vt_file_sites){all, .inside = true, .named = g_hash_table_new(NULL, NULL),
+                               .by_default = g_hash_table_new_full(NULL, NULL, NULL, site_free)};
+    g_hash_table_insert(all->files, sites, sites);
+    return sites;
+}
+
+void vt_sites_put(struct vt_file_sites *sites, uint64_t address, const struct vt_soft_site *site)
+{
+    struct vt_soft_site *copy = g_memdup2(site, sizeof(*site));
+
+    copy->file_offset = address;
+    copy->kind = VT_SITE_INSIDE;
+    g_hash_table_add(sites->by_default, copy);
+    g_hash_table_insert(sites->named, key(copy->kind, address), copy);
+}
+
+static gboolean is_within(G_GNUC_UNUSED void *key, void *site, void *range)
+{
+    uint64_t address = ((struct vt_soft_site *)site)->file_offset;
+
+    return vt_ranges_overlap((struct vt_range){address, address + 1}, *(struct vt_range *)range);
+}
+
+void vt_sites_remove(struct vt_file_sites *sites, struct vt_range range)
+{
+    g_hash_table_foreach_remove(sites->named, is_within, &range);
+}
+
 static struct vt_soft_site *default_site(struct vt_file_sites *sites, enum vt_site_kind kind,
                                          uint64_t file_offset)
 {

@@ -24,6 +24,9 @@ struct vt_soft_site {
     unsigned roles;             /* a marker's, which takes no values */
     uint64_t semaphore;         /* as in struct vt_site */
 
+    bool anchors; /* it samples the bytecode pointer: see java.h */
+    struct vt_jvm_values *java_values;
+
     /* A default site's, once vt_site_describe() has looked. */
     bool described;
     struct vt_site *found;
@@ -37,6 +40,11 @@ void vt_sites_free(struct vt_sites *sites);
 
 /* NULL if nothing in @file is sampled. Any thread may call this and the next three. */
 struct vt_file_sites *vt_sites_of_file(struct vt_sites *sites, const struct vt_stored_file *file);
+
+/* An empty set for one space's generated code, whose lock guards it. Its offsets are addresses. */
+struct vt_file_sites *vt_sites_of_generated(struct vt_sites *sites);
+void vt_sites_put(struct vt_file_sites *sites, uint64_t address, const struct vt_soft_site *site);
+void vt_sites_remove(struct vt_file_sites *sites, struct vt_range range);
 
 /* Whether any is VT_SITE_INSIDE, and so has to be looked for at every instruction. */
 bool vt_sites_are_inside(const struct vt_file_sites *sites);

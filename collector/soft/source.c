@@ -8,11 +8,13 @@
 #include "collector/soft/syscalls.h"
 #include "lib/base/lock.h"
 
+#define JAVA_CATCH_UP_MS 5
 #define YAMA_SCOPE "/proc/sys/kernel/yama/ptrace_scope"
 
 struct soft {
     struct vt_tracer *tracer;
     struct vt_bursts *bursts; /* under a budget */
+    guint java_timer;
 };
 
 static bool check(GError **error)
@@ -88,6 +90,7 @@ static void stop(void *source)
     g_autofree struct soft *soft = source;
     struct vt_session *session = soft->tracer->session;
 
+    g_clear_handle_id(&soft->java_timer, g_source_remove);
     if (soft->bursts)
         vt_bursts_stop(soft->bursts);
 
@@ -106,11 +109,32 @@ static void stop(void *source)
     session->linger_data = soft->tracer;
 }
 
+/* A method that is compiled may be running before the agent tells of it, and then needs its probe.
+ */
+static gboolean on_java_timer(void *tracer)
+{
+    g_autoptr(GPtrArray) threads = vt_tracer_threads(tracer);
+
+    for (guint i = 0; i < threads->len; i++) {
+        const struct vt_thread *thread = threads->pdata[i];
+
+        if (thread->companion && thread->pid == thread->tracer->session->pid) {
+            VT_LOCKED(&thread->companion->space->lock);
+
+            vt_regions_catch_up(thread->companion->space->regions, thread->tid);
+            break;
+        }
+    }
+    return G_SOURCE_CONTINUE;
+}
+
 static void *start(struct vt_session *session, GError **error)
 {
     struct soft *soft = g_new0(struct soft, 1);
 
     soft->tracer = vt_tracer_new(session);
+    if (session->jvm && session->options->values)
+        soft->java_timer = g_timeout_add(JAVA_CATCH_UP_MS, on_java_timer, soft->tracer);
     if (begin(soft, session, error))
         return soft;
     stop(soft);

@@ -268,7 +268,7 @@ static struct vt_probe_stubs probes_at(struct translation *t, enum vt_site_kind 
 
     for (unsigned i = 0; i < count; i++)
         vt_stub_add_probe(t->cache, &stubs, sites[i],
-                          address - vt_image_link_address(code->image, offset));
+                          code->image ? address - vt_image_link_address(code->image, offset) : 0);
     return stubs;
 }
 

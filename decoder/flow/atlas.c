@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "decoder/jvm/java.h"
 #include "decoder/space.h"
 #include "lib/image/names.h"
 
@@ -78,6 +79,8 @@ const char *vt_routine_name(const struct vt_routine *routine)
 
 bool vt_routine_matches(const struct vt_routine *routine, const char *glob)
 {
+    if (routine->method)
+        return vt_java_name_matches(vt_routine_name(routine), glob);
     if (!routine->function)
         return vt_symbol_matches(vt_routine_name(routine), glob);
     return vt_image_function_matches(routine->file->image, routine->function, glob);
@@ -86,7 +89,7 @@ bool vt_routine_matches(const struct vt_routine *routine, const char *glob)
 /* Describes the routine that holds @offset, and returns where this part of it ends. */
 static uint64_t survey(const struct vt_file *file, uint64_t offset, struct vt_routine *routine)
 {
-    uint64_t end;
+    uint64_t end = UINT64_MAX;
 
     *routine = (struct vt_routine){file};
     if (file->image) {
@@ -96,8 +99,19 @@ static uint64_t survey(const struct vt_file *file, uint64_t offset, struct vt_ro
         routine->entry = part.function ? part.function->entry : part.start;
         return part.end;
     }
-    routine->symbol = vt_space_symbol(file->space, offset, file->code.time_ns, &end);
-    routine->entry = routine->symbol ? routine->symbol->record.address : 0;
+    if (vt_file_is_bytecodes(file)) {
+        routine->method = vt_java_method_at(file->java, offset);
+    } else {
+        routine->symbol = vt_space_symbol(file->space, offset, file->code.time_ns, &end);
+        if (routine->symbol && vt_java_is_call_stub(routine->symbol->java, file, offset))
+            routine->symbol = NULL;
+        routine->entry = routine->symbol ? routine->symbol->record.address : 0;
+        routine->method =
+            routine->symbol && routine->symbol->java ? routine->symbol->java->method : NULL;
+    }
+    if (routine->method && file->java)
+        *routine = (struct vt_routine){file->java->file, .method = routine->method,
+                                       .entry = vt_java_offset(routine->method, 0)};
     return end;
 }
 
@@ -106,6 +120,7 @@ static const struct vt_routine *intern_routine(struct vt_atlas *atlas,
 {
     const struct vt_file *file = routine->file;
     const void *owner = routine->function ? (const void *)routine->function
+                        : routine->method ? (const void *)routine->method
                         : routine->symbol ? (const void *)routine->symbol
                         : file->image     ? (const void *)file
                                           : (const void *)file->space;
@@ -116,8 +131,13 @@ static const struct vt_routine *intern_routine(struct vt_atlas *atlas,
     info = vt_arena_alloc(&atlas->arena, sizeof(*info));
     info->routine = *routine;
     info->stub = routine->function && routine->function->stub;
-    info->shapeless = !routine->function && !routine->symbol;
-    if (!file->image) {
+    info->shapeless = !routine->function && !routine->symbol && !routine->method;
+    if (routine->method) {
+        info->name = routine->method->name;
+        info->stub = !routine->method->number;
+    } else if (!file->image) {
+        info->stub = file->java && (!routine->symbol ||
+                                    (routine->symbol->java && routine->symbol->java->passes_on));
         info->name = routine->symbol ? routine->symbol->name : file->name;
     } else if (info->shapeless) {
         g_autofree char *name = g_strdup_printf("%s+0x%" PRIx64, file->name,
@@ -173,6 +193,9 @@ static void decode(struct vt_block_info *info, uint64_t end, uint8_t *sizes)
             block->offset + block->size >= end || block->instructions == VT_BLOCK_MAX_INSTRUCTIONS)
             break;
     }
+    /* HotSpot moves the stack pointer about freely, and keeps to one stack. */
+    if (block->file->java)
+        block->flags &= ~VT_INSN_SWITCHES_STACK;
     info->binds =
         block->kind == VT_INSN_INDIRECT_JUMP && vt_isa_is_plt_head(info->isa, code, block->size);
     info->calls = block->kind == VT_INSN_INDIRECT_CALL ||
@@ -210,6 +233,25 @@ static const struct vt_block *add_block(struct vt_atlas *atlas, const struct vt_
         made.site = intern_site(atlas, file, made.block.routine, offset + made.block.size)->id;
     return vt_dict_put(&atlas->blocks, block_key(file, isa, 0), offset,
                        vt_arena_copy(&atlas->arena, &made, sizeof(made)));
+}
+
+const struct vt_block *vt_atlas_invent(struct vt_atlas *atlas, struct vt_block block)
+{
+    struct vt_block_info made = {block, .calls = block.kind == VT_INSN_CALL ||
+                                                 block.kind == VT_INSN_INDIRECT_CALL};
+    struct vt_routine routine;
+
+    survey(block.file, block.offset, &routine);
+    LOCKED(atlas);
+    made.block.routine = intern_routine(atlas, &routine);
+    made.block.size = block.instructions;
+    made.block.sizes =
+        memset(vt_arena_alloc(&atlas->arena, block.instructions), 1, block.instructions);
+    if (made.calls)
+        made.site =
+            intern_site(atlas, block.file, made.block.routine, block.offset + block.instructions)
+                ->id;
+    return vt_arena_copy(&atlas->arena, &made, sizeof(made));
 }
 
 const struct vt_block *vt_scout_block(struct vt_scout *scout, const struct vt_file *file,

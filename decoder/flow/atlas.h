@@ -162,6 +162,9 @@ uint32_t vt_scout_edge(struct vt_scout *scout, const struct vt_block *from,
 const struct vt_step *vt_atlas_step(struct vt_atlas *atlas, const struct vt_block *const *blocks,
                                     unsigned count);
 
+/* A new block like @block, in a file that has no code. Each of its instructions takes one byte. */
+const struct vt_block *vt_atlas_invent(struct vt_atlas *atlas, struct vt_block block);
+
 /* The site of a call that returns to @offset. */
 const struct vt_return_site *vt_atlas_site(struct vt_atlas *atlas, const struct vt_file *file,
                                            uint64_t offset);

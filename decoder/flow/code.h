@@ -19,6 +19,7 @@ struct vt_routine {
     const struct vt_file *file;
     const struct vt_function *function; /* NULL unless the image knows it as one */
     const struct vt_symbol *symbol;     /* NULL unless it is named generated code */
+    struct vt_java_method *method;      /* NULL unless it is one, however it was run */
     uint64_t entry;                     /* a file offset */
     uint32_t index;                     /* from 1, in order of first appearance on a stack */
     /* Once the flow has run. @total counts recursion once. */

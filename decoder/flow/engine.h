@@ -155,7 +155,8 @@ struct vt_engine {
     struct vt_runner **stream_runners; /* whom each stream traced last */
     struct vt_runner *attached;
     struct vt_course *bridge;
-    struct vt_history *history; /* only to recover gaps */
+    struct vt_projector *projector; /* NULL unless bytecodes stand in for a JVM's interpreter */
+    struct vt_history *history;     /* only to recover gaps */
     uint64_t gaps_left_out;
 };
 

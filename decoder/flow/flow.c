@@ -8,6 +8,7 @@
 #include "decoder/flow/recover.h"
 #include "decoder/flow/results.h"
 #include "decoder/flow/resume.h"
+#include "decoder/jvm/projector.h"
 #include "decoder/space.h"
 
 /* Unless the tree is wanted, it is started afresh when it has grown by this many contexts. */
@@ -78,6 +79,7 @@ void vt_flow_free(struct vt_flow *flow)
     g_array_unref(flow->gaps);
     g_array_unref(flow->edges);
     vt_course_free(engine->bridge);
+    g_clear_pointer(&engine->projector, vt_projector_free);
     vt_history_free(engine->history);
     g_free(engine->stream_runners);
     g_hash_table_unref(engine->runners_by_tid);
@@ -179,6 +181,9 @@ static void choose_work(struct vt_engine *engine)
         options->needs & VT_NEED_PATHS || engine->keeps_loops || engine->tells_paths;
     engine->keeps_frames =
         options->needs & VT_NEED_FRAMES || engine->keeps_paths || options->call.tid;
+    if (engine->flow.model->java && !(options->needs & VT_NEED_MACHINE_CODE) &&
+        !(engine->listing & VT_LIST_WINDOWS))
+        engine->projector = vt_projector_new(engine->flow.model, &engine->scout);
     engine->probed = has_probes(engine->flow.model);
     vt_frames_note_least(engine);
     engine->follows_stack = options->under || options->call.tid;
@@ -327,8 +332,11 @@ static void run_turns(struct vt_engine *engine, const GArray *turns)
             continue;
 
         struct vt_replay *replay = g_new(struct vt_replay, 1);
+        struct vt_course *course = vt_pool_take(pool);
 
-        vt_replay_open(replay, engine, vt_pool_take(pool));
+        if (engine->projector)
+            vt_projector_run(engine->projector, course);
+        vt_replay_open(replay, engine, course);
         g_ptr_array_add(open, replay);
         i++;
     }

@@ -26,7 +26,8 @@ enum vt_need {
     VT_NEED_EDGES = 2,
     VT_NEED_PATHS = 4,
     VT_NEED_LOOPS = 8,
-    VT_NEED_FRAMES = 16, /* vt_strand.frame; implied by any profile's enter, leave or path */
+    VT_NEED_FRAMES = 16,       /* vt_strand.frame; implied by any profile's enter, leave or path */
+    VT_NEED_MACHINE_CODE = 32, /* a JVM's interpreter is itself, and not the methods that it runs */
 };
 
 /* All zero is the default. */

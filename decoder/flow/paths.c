@@ -1,7 +1,6 @@
 #include "decoder/flow/paths.h"
 
 #include "decoder/flow/loops.h"
-
 #include "decoder/flow/route.h"
 #include "decoder/space.h"
 
@@ -174,11 +173,11 @@ static enum edge classify(const struct vt_trail *open, uint64_t offset)
     bool whole = open->past == block->instructions;
     enum vt_insn_kind kind = whole ? block->kind : VT_INSN_PLAIN;
     bool taken = (kind == VT_INSN_JUMP || kind == VT_INSN_BRANCH) && offset == block->target;
+    bool goes_anywhere = kind == VT_INSN_INDIRECT_JUMP || vt_file_is_bytecodes(block->file);
     uint8_t unshared = UNKNOWN;
-    uint8_t *edge =
-        whole && kind != VT_INSN_INDIRECT_JUMP ? &vt_block_info(block)->leaves[taken] : &unshared;
+    uint8_t *edge = whole && !goes_anywhere ? &vt_block_info(block)->leaves[taken] : &unshared;
 
-    if (!taken && kind != VT_INSN_INDIRECT_JUMP && (offset != open->end || kind == VT_INSN_JUMP))
+    if (!taken && !goes_anywhere && (offset != open->end || kind == VT_INSN_JUMP))
         return UNKNOWN;
     if (*edge == UNKNOWN)
         *edge = vt_graph_add(vt_info(block->routine)->graph,
@@ -204,13 +203,14 @@ static void arrive(struct vt_paths *paths, struct vt_trail *open, const struct v
         add_lap(paths, end_at_header(paths, intern(paths, open), block->file, offset));
         before = paths->empty[VT_PATH_FROM_HEADER];
     } else {
-        bool entered = !open->before && (offset == routine->entry || vt_info(routine)->shapeless);
+        bool entered = !open->before && (offset == routine->entry || vt_info(routine)->shapeless ||
+                                         (routine->method && !vt_file_is_bytecodes(block->file)));
 
         if (open->before)
             add_lap(paths, vt_paths_end(paths, intern(paths, open), VT_PATH_CUT));
         if (!vt_info(routine)->graph)
             vt_info(routine)->graph = vt_graph_new();
-        if (!entered)
+        if (!entered && !routine->method)
             vt_route_from_entry(paths->scout, block, offset);
         before = paths->empty[entered ? VT_PATH_FROM_ENTRY : VT_PATH_FROM_MIDDLE];
     }

@@ -272,7 +272,14 @@ void vt_stack_interrupt(struct vt_runner *runner, const struct vt_block *handler
 
 void vt_stack_divert(struct vt_runner *runner, const struct vt_block *to)
 {
-    if (!runs(runner, to))
+    const struct vt_context *top = &runner->stack.top->context;
+
+    if (runs(runner, to))
+        return;
+    /* The last piece ended before it could tell which method was being interpreted. */
+    if (top->routine && top->routine->method && vt_info(top->routine)->stub && to->routine->method)
+        take(runner, &(struct vt_move){to->routine, .kind = VT_MOVE_JUMP}, to);
+    else
         land(runner, to);
 }
 

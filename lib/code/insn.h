@@ -24,6 +24,7 @@ enum vt_insn_flag {
     VT_INSN_WRITES_TRACE = 4,    /* ptwrite */
     VT_INSN_SWITCHES_STACK = 8,  /* loads the stack pointer from outside its frame */
     VT_INSN_SWITCHES_SPACE = 16, /* writes CR3, which may stop tracing */
+    VT_INSN_DOUBTFUL = 32,       /* a bytecode that the trace leaves open to doubt */
 };
 
 struct vt_insn {

@@ -3,6 +3,7 @@
 #include "lib/base/lock.h"
 #include "lib/image/headers.h"
 #include "lib/image/linked.h"
+#include "lib/probe/java.h"
 #include "lib/probe/nearest.h"
 #include "lib/probe/point.h"
 #include "lib/probe/request.h"
@@ -86,6 +87,15 @@ GPtrArray *vt_specs_resolve(struct vt_specs *specs, struct vt_image *image)
     }
     g_ptr_array_sort(sites, compare_sites);
     return sites;
+}
+
+void vt_specs_resolve_java(struct vt_specs *specs, const struct vt_java_signature *method,
+                           struct vt_java_site *site)
+{
+    VT_LOCKED(&specs->lock);
+
+    for (guint i = 0; i < specs->requests->len; i++)
+        vt_request_resolve_java(specs->requests->pdata[i], method, site);
 }
 
 static void offer_points(struct vt_nearest *nearest, struct vt_image *image, bool usdt)

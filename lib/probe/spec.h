@@ -16,6 +16,13 @@ VT_DEFINE_AUTO(vt_specs, vt_specs_free)
  * them. */
 GPtrArray *vt_specs_resolve(struct vt_specs *specs, struct vt_image *image);
 
+struct vt_java_signature;
+struct vt_java_site;
+
+/* Adds what @specs name in a Java method to @site. */
+void vt_specs_resolve_java(struct vt_specs *specs, const struct vt_java_signature *method,
+                           struct vt_java_site *site);
+
 /* Fails, with the nearest names, if a specification has matched in no image so far. */
 bool vt_specs_all_matched(struct vt_specs *specs, GError **error);
 

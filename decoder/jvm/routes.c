@@ -2,7 +2,7 @@
 
 #define MAX_LENGTH 512
 #define MAX_STEPS 20000
-#define MAX_DOUBT 6
+#define MAX_DOUBT 10
 #define MAX_ROUTES 64
 #define MAX_INLINING 32
 #define THROW_DOUBT 2
@@ -202,18 +202,38 @@ static void go_on(struct search *search, const struct vt_spot *spot, unsigned do
     }
 }
 
+/* Whether the branch at @spot can leave a loop. */
+static bool tests_loop(const struct vt_spot *spot)
+{
+    const struct vt_bytecode *all = spot->method->bytecodes, *test = vt_spot_bytecode(spot);
+
+    if (test->kind != VT_INSN_BRANCH)
+        return false;
+    for (uint32_t i = spot->index; i < MAX(*test->targets, spot->index + 1); i++)
+        if (all[i].target_count == 1 && *all[i].targets <= spot->index)
+            return true;
+    return false;
+}
+
 static void visit(struct search *search, const struct vt_spot *spot, unsigned doubt,
                   uint64_t choices)
 {
     if (!spot || doubt > search->most_doubt || search->stops->len >= MAX_LENGTH ||
         ++search->steps > MAX_STEPS || passes(search->stops, spot))
         return;
+
+    guint length = search->stops->len;
+
     g_array_append_vals(search->stops, &(struct vt_stop){spot, true}, 1);
-    if (spot == search->journey->to)
+    if (spot == search->journey->to) {
         keep_route(search, choices);
-    else
+    } else {
+        /* A loop whose test left no trace was unrolled, and may have made any number of trips. */
+        if (tests_loop(spot))
+            g_array_append_vals(search->stops, &(struct vt_stop){spot, .opaque = true}, 1);
         go_on(search, spot, doubt, choices, false);
-    g_array_set_size(search->stops, search->stops->len - 1);
+    }
+    g_array_set_size(search->stops, length);
 }
 
 static void start(struct search *search)
@@ -258,6 +278,15 @@ static const struct vt_route *choose(struct search *search)
             is_equal |= all[j].votes == best->votes && all[j].choices == all[i].choices;
         for (size_t j = 0; is_equal && j < route->count; j++)
             route->stops[j].certain &= passes(all[i].stops, route->stops[j].spot);
+    }
+    /* After a branch that left no trace, only an instruction of its own vouches for an arm. */
+    for (size_t i = 0, arm = 0; i + 1 < route->count; i++) {
+        const struct vt_spot *spot = route->stops[i].spot;
+
+        if (g_ptr_array_find((GPtrArray *)search->journey->seen, spot, NULL))
+            arm = 0;
+        route->stops[i].certain &= !arm;
+        arm |= vt_spot_chooses(spot);
     }
     return route;
 }

@@ -22,6 +22,7 @@ struct progress {
     const struct sign *last; /* NULL at the entry */
     bool lost;
     bool looped;
+    bool spun; /* in a loop whose test is no evidence */
     bool threw;
     uint64_t resumes_at; /* after a call */
     uint64_t hash;
@@ -122,6 +123,8 @@ static void arrive(struct vt_tracker *tracker, const struct vt_strand *strand,
         progress->lost ? NULL : route_to(tracker, progress, sign->evidence);
     bool unrolled = is_unrolled(progress->last) && is_unrolled(sign);
 
+    if ((progress->spun || unrolled) && progress->last && progress->last->evidence)
+        tell_stop(tracker, strand, (struct vt_stop){progress->last->evidence, .opaque = true});
     for (size_t i = 0; route && i < route->count; i++) {
         struct vt_stop stop = route->stops[i];
 
@@ -132,7 +135,7 @@ static void arrive(struct vt_tracker *tracker, const struct vt_strand *strand,
         tell_stop(tracker, strand, (struct vt_stop){sign->evidence, true});
     progress->last = sign;
     progress->lost = !sign->evidence;
-    progress->looped = progress->threw = false;
+    progress->looped = progress->spun = progress->threw = false;
     progress->hash = progress->count = 0;
 }
 
@@ -153,6 +156,8 @@ static void run_compiled(struct vt_tracker *tracker, struct vt_strand *strand,
         return;
     progress->threw |= progress->resumes_at && block->offset != progress->resumes_at;
     progress->resumes_at = 0;
+    for (unsigned i = 0; i < progress->count; i++)
+        progress->spun |= progress->signs[i] == sign;
     if (progress->count < MAX_BLOCKS) {
         progress->signs[progress->count++] = sign;
         progress->hash = vt_hash(progress->hash, (uintptr_t)sign);

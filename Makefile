@@ -1,7 +1,8 @@
 BUILD ?= build
+FUZZ_SECONDS ?= 600
 INSTALL := scripts/install-packages
 
-.PHONY: all demo test lint bench clean
+.PHONY: all demo test fuzz lint bench install deb clean
 
 all:
 	@$(INSTALL) packages/build*.txt
@@ -27,6 +28,10 @@ arm64:
 
 test: with-tests $(if $(filter x86_64,$(shell uname -m)),arm64)
 	@scripts/run-tests $(BUILD)
+	@scripts/sanitize $(BUILD)
+
+fuzz: with-tests
+	@scripts/sanitize $(BUILD) $(FUZZ_SECONDS) $(FUZZ)
 
 lint: with-tests
 	@$(INSTALL) packages/lint*.txt
@@ -34,6 +39,13 @@ lint: with-tests
 
 bench: with-tests
 	@tests/bench/run $(BUILD) $(BENCH)
+
+install: all
+	@meson install -C $(BUILD) --quiet
+
+deb:
+	@$(INSTALL) packages/build*.txt packages/deb.txt
+	@scripts/make-deb $(BUILD)/deb
 
 clean:
 	rm -rf $(BUILD)

@@ -13,6 +13,17 @@ add_project_arguments(
   '-Wshadow', '-Wmissing-prototypes', '-Wvla', '-Wno-missing-field-initializers',
   language: 'c')
 
+# Meson's own b_sanitize would also reach the code that runs inside the target. Clang's check of
+# pointers refuses NULL + 0, which is where an empty GArray ends.
+sanitizers = {
+  'none': [],
+  'address': ['-fsanitize=address,undefined,fuzzer-no-link', '-fno-sanitize-recover=all',
+              '-fno-sanitize=pointer-overflow'],
+  'thread': ['-fsanitize=thread'],
+}[get_option('sanitize')]
+add_project_arguments(sanitizers, language: 'c')
+add_project_link_arguments(sanitizers, language: 'c')
+
 root = include_directories('.')
 embed = find_program('scripts/embed')
 capture_dep = subproject('capture').get_variable('capture_dep')
@@ -22,6 +33,7 @@ subdir('lib')
 subdir('collector')
 subdir('decoder')
 subdir('cli')
+subdir('share')
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,4 +1,4 @@
-sources = files('main.c')
+sources = []
 deps = [lib_dep, collector_dep, decoder_dep,
         dependency('json-c', include_type: 'system')]
 
@@ -19,6 +19,8 @@ foreach macro, names : {'VT_COMMANDS(X)': commands, 'VT_VIEWS(X)': views}
   endforeach
   registry.set(macro, ' '.join(entries))
 endforeach
-sources += configure_file(output: 'registry.h', configuration: registry)
+configure_file(output: 'registry.h', configuration: registry)
 
-vtrace = executable('vtrace', sources, dependencies: deps, install: true)
+cli_dep = declare_dependency(link_with: static_library('cli', sources, dependencies: deps),
+                             dependencies: deps)
+vtrace = executable('vtrace', 'main.c', dependencies: cli_dep, install: true)

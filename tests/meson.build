@@ -5,7 +5,8 @@ subdir('support')
 # the programs that its tests run to `test_needs`.
 suites = {}
 test_needs = []
-foreach folder : ['lib', 'decoder', 'exact', 'soft', 'values', 'cli', 'memory', 'metrics', 'jvm', 'import', 'guest', 'bench']
+foreach folder : ['lib', 'decoder', 'exact', 'soft', 'values', 'cli', 'memory', 'metrics', 'jvm',
+                  'import', 'guest', 'fuzz', 'ship', 'bench']
   subdir(folder)
 endforeach
 

@@ -1,0 +1,1 @@
+suites += {'ship': {'sources': files('ship.c'), 'dependencies': support_dep}}

@@ -88,7 +88,7 @@ static GHashTable *choose_modules(struct coverage *coverage, const GPtrArray *fu
             ((struct vt_merged_function *)functions->pdata[i])->routine;
 
         if (is_here(coverage, vt_file_outer_frame(routine->file, routine->entry).file) &&
-            g_hash_table_add(modules, (void *)routine->file) &&
+            g_hash_table_add(modules, (void *)routine->file) && routine->file->image &&
             !coverage->reading->options.function)
             add_module(coverage, routine->file);
     }

@@ -271,6 +271,7 @@ static const struct vt_route *choose(struct search *search)
     struct vt_route *route =
         new_route(search->router, (const struct vt_stop *)best->stops->data, best->stops->len);
 
+    route->found = true;
     for (guint i = 0; i < count; i++) {
         bool is_equal = false;
 

@@ -23,6 +23,7 @@ struct vt_stop {
 };
 
 struct vt_route {
+    bool found; /* or else it has only its two ends */
     size_t count;
     struct vt_stop stops[];
 };

@@ -24,6 +24,7 @@ struct progress {
     bool looped;
     bool spun; /* in a loop whose test is no evidence */
     bool threw;
+    bool astray; /* at a branch that no route led to, whose debug information may be another's */
     uint64_t resumes_at; /* after a call */
     uint64_t hash;
     unsigned count;
@@ -123,16 +124,20 @@ static void arrive(struct vt_tracker *tracker, const struct vt_strand *strand,
         progress->lost ? NULL : route_to(tracker, progress, sign->evidence);
     bool unrolled = is_unrolled(progress->last) && is_unrolled(sign);
 
+    bool calls = sign->evidence && !vt_spot_chooses(sign->evidence);
+
+    progress->astray |= route && !route->found;
     if ((progress->spun || unrolled) && progress->last && progress->last->evidence)
         tell_stop(tracker, strand, (struct vt_stop){progress->last->evidence, .opaque = true});
     for (size_t i = 0; route && i < route->count; i++) {
         struct vt_stop stop = route->stops[i];
 
-        stop.certain &= !unrolled;
+        stop.certain &= !unrolled && (!progress->astray || (calls && i + 1 == route->count));
         tell_stop(tracker, strand, stop);
     }
     if (!route && sign->evidence)
         tell_stop(tracker, strand, (struct vt_stop){sign->evidence, true});
+    progress->astray &= !calls;
     progress->last = sign;
     progress->lost = !sign->evidence;
     progress->looped = progress->spun = progress->threw = false;

@@ -87,7 +87,8 @@ Test(jvm, arguments_are_sampled_in_interpreted_and_compiled_calls)
 
     json_object *row = vt_row(vt_report("values"), "function", "Flows$Switches.sparse");
 
-    cr_assert_eq(vt_int(row, "samples"), 1600 * 8);
+    /* A call that meets code as it is replaced starts again. */
+    cr_assert_float_eq(vt_int(row, "samples"), 1600 * 8, 3);
     cr_assert_str_eq(vt_string(row, "min"), "0");
     cr_assert_str_eq(vt_string(row, "max"), "700");
     cr_assert_gt(
@@ -101,12 +102,14 @@ Test(jvm, every_view_and_export_shows_java)
     for (const char *const *view =
              (const char *const[]){"tree", "paths", "lines", "branches", NULL};
          *view; view++)
-        vt_assert_contains(vt_run_ok("vtrace report %s --top all --csv", *view).out,
-                           "Flows$Virtual.fib");
+        vt_assert_contains(
+            vt_run_ok("vtrace report %s --under 'Flows$Virtual.work' --top all --csv", *view).out,
+            "Flows$Virtual.fib");
     vt_run_ok("vtrace report --html page.html --under 'Flows$Virtual.work' && grep -q Virtual.fib "
               "page.html");
     vt_run_ok("vtrace export callgrind -o out && grep -q Virtual.fib out");
-    vt_run_ok("vtrace export lcov -o out.info && grep -q Flows.java out.info");
+    vt_run_ok("vtrace export lcov --symfs " VT_SOURCE_DIR
+              "/tests/jvm/programs -o out.info && grep -q Flows.java out.info");
 }
 
 Test(jvm, javac_makes_the_same_classes)
@@ -133,8 +136,9 @@ Test(jvm, h2_gives_the_same_answers)
 
 static GPid start_busy(const char *flags)
 {
-    GPid pid = vt_start(
-        "mkfifo in; exec " JDK "/bin/java %s" WITH_CLASSES "Busy 0 >rounds 2>errors 0<>in", flags);
+    vt_run_ok("mkfifo in");
+
+    GPid pid = vt_start(JDK "/bin/java %s" WITH_CLASSES "Busy 0 >rounds 2>errors 0<>in", flags);
 
     vt_await("test -s rounds");
     return pid;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "collector/record.h"
@@ -33,7 +34,9 @@ static G_NORETURN void run_child(char **command, int go_fd, int result_fd)
         _exit(VT_STATUS_OWN_FAILURE);
     /* Yama lets only ancestors trace, and the supervisor is a sibling. */
     prctl(PR_SET_PTRACER, tracer);
-    if (write(result_fd, "", 1) < 0 || TEMP_FAILURE_RETRY(read(go_fd, &tracer, 1)) != 1)
+    /* Probes are in place by the time that this returns, and one on read() must not count it. */
+    if (syscall(SYS_write, result_fd, "", 1) < 0 ||
+        TEMP_FAILURE_RETRY(syscall(SYS_read, go_fd, &tracer, 1)) != 1)
         _exit(VT_STATUS_OWN_FAILURE);
     execvp(command[0], command);
 

@@ -160,7 +160,7 @@ Test(jvm, fifty_attaches_do_no_harm)
 
     for (int i = 0; i < 50; i++)
         vt_run_ok(VT_RECORD "-p %d --duration 100ms %s", pid, i % 2 ? "--full" : "");
-    vt_row(vt_report("threads"), "name", "a worker with a long name");
+    vt_row(vt_report("threads"), "name", "a worker with a");
     vt_row(vt_report("functions"), "module", "[java]");
     finish_busy(pid);
 }

@@ -13,23 +13,23 @@ WATCH = "vtrace watch --json --interval 1h --metrics count.vtm "
 COUNT = 'metric count {{ foreach f in functions("{}") {{ at f.entry {{ add 1; }} }} }}'
 
 
-def probed_ns(bench, watch, command):
+def probed_ns(bench, command):
     """The mean call, from the line that the caller prints among the watch's."""
     def once():
-        lines = bench.output(f"{watch} -- {command}").splitlines()
-        return float(next(line for line in lines if line[0].isdigit()).split()[0])
+        lines = bench.output(command).splitlines()
+        return float(next(line for line in lines if line[:1].isdigit()).split()[0])
     return statistics.median(once() for _ in range(bench.runs))
 
 
 def cost(bench, caller, site, source):
     command = f"{caller} {site} {20000000 if source == 'soft' else 300000} 16"
     native = call_ns(bench, command)[0][0]
-    ours = probed_ns(bench, f"{WATCH} --source {source}", command) - native
+    ours = probed_ns(bench, f"{WATCH} --source {source} -- {command}") - native
     if source == "soft":
         bench.figure("counting under soft", ours, "ns a call", f"{1000 / native:.0f} M calls/s", at_most=50)
         return
-    script = f"uprobe:{caller}:{site} /pid == cpid/ {{ @n = count(); }} END {{ clear(@n); }}"
-    theirs = call_ns(bench, f"bpftrace -q -e {shlex.quote(script)} -c '{command}'")[0][0] - native
+    script = f"uprobe:{caller}:{site} /pid == cpid/ {{ @n = count(); }}"
+    theirs = probed_ns(bench, f"bpftrace -q -e {shlex.quote(script)} -c '{command}'") - native
     bench.figure(f"counting with uprobes, {site}", ours / theirs, "x bpftrace",
                  f"{ours:.0f} ns against {theirs:.0f}", at_most=1.25)
 
@@ -45,12 +45,13 @@ def attached(bench, caller, source):
             first = time.perf_counter() - start
             watch.terminate()
         forecast = json.loads(bench.output(f"{WATCH} --source {source} --dry-run -p {target.pid}"))
+        report = json.loads(bench.output(
+            f"{WATCH} --source {source} --full --duration 2s -p {target.pid}").splitlines()[-1])
         target.terminate()
     bench.figure(f"first output, {source}", 1000 * first, "ms", at_most=300)
-    report = json.loads(bench.output(f"{WATCH} --source {source} -- {command}").splitlines()[-1])
     spent = report["rows"][-1]["value"]
     observed = spent / (report["seconds"] - spent)
-    timed = probed_ns(bench, f"{WATCH} --source {source}", command) / call_ns(bench, command)[0][0] - 1
+    timed = probed_ns(bench, f"{WATCH} --source {source} -- {command}") / call_ns(bench, command)[0][0] - 1
     ratio = forecast["slowdown"] / observed
     bench.figure(f"forecast, {source}", max(ratio, 1 / ratio), "x off",
                  f"predicted {forecast['slowdown']:.0%}, observed {observed:.0%}, timed {timed:.0%}",

@@ -21,7 +21,8 @@ KEEP static void scan(unsigned record, unsigned width)
 #endif
 }
 
-KEEP static void phase(unsigned width)
+/* A breakpoint slows other code in its cache line: see docs/soft.md. */
+__attribute__((aligned(64))) KEEP static void phase(unsigned width)
 {
     for (unsigned record = 0; record < 2000; record++)
         scan(record, width);
@@ -29,7 +30,7 @@ KEEP static void phase(unsigned width)
         sink += getppid();
 }
 
-KEEP static void compute(void)
+__attribute__((aligned(64))) KEEP static void compute(void)
 {
     for (unsigned i = 0; i < 1000; i++)
         sink = sink * 31 + i;

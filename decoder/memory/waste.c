@@ -263,7 +263,8 @@ static inline void load(struct analysis *analysis, const struct vt_access *acces
         done += part.size;
     }
     site->loaded += analysis->waste.accesses.weight * access->size;
-    site->first_loaded += unknown ? analysis->waste.accesses.weight * access->size : 0;
+    if (unknown && analysis->thread->window_epoch > 1)
+        site->first_loaded += analysis->waste.accesses.weight * access->size;
     find(analysis, access, VT_REDUNDANT_LOAD, differs | unknown ? 0 : access->size, partner);
     find_zeros(analysis, access);
 }
@@ -469,8 +470,11 @@ double vt_waste_basis(const struct vt_waste_site *site, enum vt_waste_kind kind)
                                        : site->written;
 }
 
+/* Loads whose forerunner may lie before their window are taken to be like the site's others. */
 double vt_waste_bytes(const struct vt_waste_site *site, enum vt_waste_kind kind)
 {
+    if (kind == VT_REDUNDANT_LOAD && site->wasted[kind] > 0 && site->first_loaded > 0)
+        return site->wasted[kind] * site->loaded / (site->loaded - site->first_loaded);
     return site->wasted[kind];
 }
 

@@ -30,7 +30,7 @@ struct vt_waste_site {
     double loaded;
     double computed;
     double wasted[VT_WASTE_KINDS];
-    double first_loaded;  /* with no earlier load in the same window to compare with */
+    double first_loaded;  /* with no earlier load to compare with, in a window after the first */
     uint64_t loaded_bits; /* set in any element that it loaded */
     struct vt_sampler samplers[VT_WASTE_KINDS];
     struct vt_waste_details *details[VT_WASTE_KINDS];

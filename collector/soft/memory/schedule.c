@@ -1,8 +1,8 @@
 #include "collector/soft/memory/schedule.h"
 
 /* A segment is about 6,000 instructions inside a window, and 150,000 outside. */
-#define WINDOW_SEGMENTS 48
-#define GAP_SEGMENTS 128
+#define WINDOW_SEGMENTS 32
+#define GAP_SEGMENTS 96
 /* The first is long, so that it holds all of a very short program. */
 #define FIRST_WINDOW_SEGMENTS 256
 #define FIRST_GAP_SEGMENTS 4

@@ -11,8 +11,9 @@
 #define SETTLE_MS 2
 /* Some costs cannot be measured, such as the target's colder caches. */
 #define SHARE_TO_SPEND 0.6
-/* A large one-off cost is paid back over several waits, each of which repays at most this much. */
-#define MAX_REPAYMENT_NS (4 * VT_MS)
+/* A debt up to this is repaid in one wait, and a larger one over several. */
+#define SMALL_DEBT_NS (4 * VT_MS)
+#define INSTALMENTS 8
 #define LOAD_WINDOW_NS (200 * VT_MS)
 
 struct cpu_ticks {
@@ -86,7 +87,8 @@ static gboolean begin_burst(void *data);
 static gboolean plan_burst(void *data)
 {
     struct vt_budget *budget = data;
-    double repayment_ns = MIN(total_cost_ns(budget) - budget->repaid_ns, MAX_REPAYMENT_NS);
+    double debt_ns = total_cost_ns(budget) - budget->repaid_ns;
+    double repayment_ns = CLAMP(debt_ns / INSTALMENTS, MIN(debt_ns, SMALL_DEBT_NS), debt_ns);
     double period_ms = repayment_ns / budget->share / VT_MS * g_random_double_range(0.5, 1.5);
 
     budget->repaid_ns += repayment_ns;

@@ -11,6 +11,8 @@
 
 /* A report unpacks a whole chunk to read one function, so they are small. */
 #define CHUNK_SIZE (128U << 10)
+/* What cannot wait, such as copying code, goes first. */
+#define FIRST_REST_US (3 * G_USEC_PER_SEC)
 
 struct entry {
     struct vt_stored_file file;
@@ -29,7 +31,29 @@ struct vt_store {
     GPtrArray *images;
     unsigned unwritten;
     unsigned unfinished;
+    double pace; /* the share of the time that debug information may take, or 0 for all */
+    gint64 rest_until_us;
 };
+
+/* Returns when the work begins. */
+static gint64 rest(struct vt_store *store)
+{
+    VT_LOCKED(&store->lock);
+
+    while (store->pace > 0 &&
+           g_cond_wait_until(&store->progress, &store->lock, store->rest_until_us))
+        continue;
+    return g_get_monotonic_time();
+}
+
+static void earn_rest(struct vt_store *store, gint64 start_us)
+{
+    VT_LOCKED(&store->lock);
+
+    if (store->pace > 0)
+        store->rest_until_us =
+            start_us + (gint64)((double)(g_get_monotonic_time() - start_us) / store->pace);
+}
 
 static void write_chunks(struct vt_store *store, const struct entry *entry, enum vt_chunk_kind kind)
 {
@@ -42,10 +66,13 @@ static void write_chunks(struct vt_store *store, const struct entry *entry, enum
         for (uint64_t at = extent.start; at < extent.end; at += CHUNK_SIZE) {
             struct vt_chunk_header header = {.kind = kind, .id = entry->file.id, .position = at};
             size_t size = MIN(CHUNK_SIZE, extent.end - at);
+            gint64 start_us = kind == VT_CHUNK_DEBUG ? rest(store) : 0;
 
             if (!vt_image_read(entry->file.image, buffer, size, at) ||
                 !vt_writer_chunk(store->writer, header, buffer, size))
                 return;
+            if (start_us)
+                earn_rest(store, start_us);
         }
     }
 }
@@ -160,7 +187,10 @@ static void write_debug(void *item, void *data)
 
     write_chunks(store, entry, VT_CHUNK_DEBUG);
     if (entry->code) {
+        gint64 start_us = rest(store);
+
         vt_image_write_sources(image, store->hashed_sources, store->writer);
+        earn_rest(store, start_us);
         if (image->fd >= 0 && vt_image_fetch_companions(image))
             add_downloads(store, entry);
     }
@@ -182,6 +212,15 @@ struct vt_store *vt_store_new(struct vt_writer *writer)
     return store;
 }
 
+void vt_store_pace(struct vt_store *store, double share)
+{
+    VT_LOCKED(&store->lock);
+
+    store->pace = share;
+    store->rest_until_us = g_get_monotonic_time() + FIRST_REST_US;
+    g_cond_broadcast(&store->progress);
+}
+
 void vt_store_sync(struct vt_store *store)
 {
     wait_for_zero(store, &store->unwritten);
@@ -189,6 +228,7 @@ void vt_store_sync(struct vt_store *store)
 
 void vt_store_close(struct vt_store *store)
 {
+    vt_store_pace(store, 0);
     wait_for_zero(store, &store->unfinished);
     g_thread_pool_free(store->code_writer, FALSE, TRUE);
     g_thread_pool_free(store->debug_writer, FALSE, TRUE);

@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import Failure, arguments
 
 ROUNDS_PER_RUN = 6
+TRACED_LOADS = 3
 NGINX = """daemon off; worker_processes 1; pid nginx.pid; events {} http { access_log off;
 client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
 scgi_temp_path .; server { listen 127.0.0.1:%d; return 200 hello; } }"""
@@ -78,14 +79,16 @@ def measure(bench, name, pid, load, pattern):
     def rate():
         return float(re.search(pattern, bench.output(load))[1])
 
-    losses, controls, attach_ms, pauses = [], [], [], []
+    losses, at_first, controls, attach_ms, pauses = [], [], [], [], []
     kinds = ["base", "traced", "control"]
     rate()
     for turn in range(ROUNDS_PER_RUN * bench.runs):
         rates = {}
         for kind in kinds[turn % 3:] + kinds[:turn % 3]:
             with attached(pid, attach_ms) if kind == "traced" else contextlib.nullcontext():
-                rates[kind] = rate()
+                loads = [rate() for _ in range(TRACED_LOADS if kind == "traced" else 1)]
+            rates[kind], rates[kind, "first"] = statistics.mean(loads), loads[0]
+        at_first.append(100 * (1 - rates["traced", "first"] / rates["base"]))
         losses.append(100 * (1 - rates["traced"] / rates["base"]))
         controls.append(100 * (1 - rates["control"] / rates["base"]))
         pauses += stalls_ms(bench)
@@ -93,6 +96,7 @@ def measure(bench, name, pid, load, pattern):
     control, control_interval = median_with_interval(controls)
     bench.figure(f"throughput lost, {name}", loss, "%", f"{interval}, of {len(losses)} pairs; "
                  f"untraced control {control:.1f}, {control_interval}", at_most=2)
+    bench.figure(f"in the first second, {name}", statistics.median(at_first), "%")
     bench.figure(f"attach, {name}", statistics.median(attach_ms), "ms",
                  f"the longest {max(attach_ms):.0f}", at_most=200)
     show_pauses(bench, name, pauses)

@@ -13,7 +13,7 @@
 #define SHARE_TO_SPEND 0.6
 /* A debt up to this is repaid in one wait, and a larger one over several. */
 #define SMALL_DEBT_NS (4 * VT_MS)
-#define INSTALMENTS 8
+#define INSTALMENTS 32
 #define LOAD_WINDOW_NS (200 * VT_MS)
 
 struct cpu_ticks {

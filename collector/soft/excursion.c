@@ -23,7 +23,7 @@ static gboolean end_excursions(void *data)
     return G_SOURCE_REMOVE;
 }
 
-void vt_excursion_begin(struct vt_thread *thread)
+void vt_excursion_begin(struct vt_thread *thread, int signal)
 {
     struct vt_tracer *tracer = thread->tracer;
 
@@ -31,7 +31,7 @@ void vt_excursion_begin(struct vt_thread *thread)
     thread->excursion_address = thread->regs.rip;
     if (!tracer->excursion_timer)
         tracer->excursion_timer = g_timeout_add(EXCURSION_MS, end_excursions, tracer);
-    vt_thread_resume(thread, PTRACE_SYSCALL, 0);
+    vt_thread_resume(thread, PTRACE_SYSCALL, signal);
 }
 
 bool vt_excursion_doze(struct vt_thread *thread)

@@ -7,7 +7,7 @@
 #include "collector/soft/tracer.h"
 
 /* For an instruction that cannot be translated. Mostly that faults at once, and nothing is lost. */
-void vt_excursion_begin(struct vt_thread *thread);
+void vt_excursion_begin(struct vt_thread *thread, int signal);
 
 /* For a doze (doze.h). Returns false if the thread is not to have one. */
 bool vt_excursion_doze(struct vt_thread *thread);

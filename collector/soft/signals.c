@@ -2,6 +2,8 @@
 
 #include <signal.h>
 
+#include "collector/soft/excursion.h"
+
 /* A thread gets to run for this many times as long as its last timer signal took to deliver. */
 #define RESPITE 4
 #define MAX_RESPITE_TICKS 30000000
@@ -59,6 +61,18 @@ static bool put_off(struct vt_thread *thread, int signal)
     return true;
 }
 
+/* The same for an excursion, whose one instruction would otherwise never get its turn. */
+static bool put_off_excursion(struct vt_thread *thread, int signal)
+{
+    if (!thread->companion || thread->was_inside || thread->leaving ||
+        thread->regs.rip != thread->excursion_address || (int)thread->regs.orig_rax >= 0)
+        return false;
+    thread->companion->slot->area->put_off_signals = 1ULL << (signal - 1);
+    change_mask(thread->tid, 1ULL << (signal - 1), 0);
+    vt_excursion_begin(thread, signal);
+    return true;
+}
+
 bool vt_signal_absorb(struct vt_thread *thread, int signal)
 {
     siginfo_t info = {0};
@@ -76,7 +90,7 @@ void vt_signal_deliver(struct vt_thread *thread, int signal, uint64_t stopped_at
 
     vt_thread_settle(thread);
     ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &info);
-    if (is_timer(&info) && put_off(thread, signal))
+    if (is_timer(&info) && (put_off_excursion(thread, signal) || put_off(thread, signal)))
         return;
     /* The instruction itself will fault, and the kernel then tells the handler the right cause. */
     if ((signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0 && thread->recovered.peeked &&

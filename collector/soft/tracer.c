@@ -121,7 +121,7 @@ static void go_on(struct vt_thread *thread)
     if (thread->leaving)
         vt_leave(thread);
     else if (at_native && !thread->job_stopped)
-        vt_excursion_begin(thread);
+        vt_excursion_begin(thread, 0);
     else if (!vt_thread_complete(thread) && !vt_excursion_doze(thread))
         enter(thread);
 }
@@ -222,6 +222,8 @@ static void on_stop(struct vt_thread *thread, struct vt_stop *stop)
     bool exits = stop->kind == VT_STOP_EVENT;
     bool on_excursion = thread->state == VT_THREAD_EXCURSION;
 
+    if (on_excursion && thread->companion)
+        vt_signal_take_back(thread);
     thread->in_vfork = false;
     thread->job_stopped = stop->job_stopped;
     thread->in_kernel = stop->kind == VT_STOP_SYSCALL && !thread->in_kernel;

@@ -104,7 +104,7 @@ Test(usability, a_truncated_recording_reads_up_to_the_cut)
 
 Test(usability, estimates_are_marked)
 {
-    vt_record_soft("--budget 10 -- " VT_SHOP " 100000000");
+    vt_record_soft("--budget 50 -- " VT_SHOP " 200000000");
     assert_marked_everywhere("vtrace.data", "counts are estimates");
     vt_run_ok("vtrace report functions | grep '~[0-9,]* .* price$'");
 }

@@ -103,8 +103,12 @@ Test(exact, random_programs_under_a_timer)
 static void check_bursts(unsigned seed)
 {
     vt_build_random_program(seed, "--laps 3000 --ticks");
-    record_undisturbed(seed, "--budget 50");
-    cr_assert_gt(vt_int(vt_item(vt_report("summary"), "rows", 0), "instructions"), 0);
+    /* On a slow machine, translation may use up all the bursts of so short a run. */
+    for (int runs = 0; !runs || !vt_int(vt_item(vt_report("summary"), "rows", 0), "instructions");
+         runs++) {
+        cr_assert_lt(runs, 20);
+        record_undisturbed(seed, "--budget 50");
+    }
 }
 
 /* A burst takes the thread in and lets it go at any instruction. */

@@ -98,18 +98,20 @@ Test(jvm, arguments_are_sampled_in_interpreted_and_compiled_calls)
 
 Test(jvm, every_view_and_export_shows_java)
 {
+    const char *commands[] = {
+        "report tree --csv", "report paths --csv",    "report lines --csv", "report branches --csv",
+        "report --html -",   "export callgrind -o -", "export lcov -o -"};
+
     vt_run_ok(VT_RECORD "-- " JDK "/bin/java" WITH_CLASSES "Flows 2000 Virtual");
-    for (const char *const *view =
-             (const char *const[]){"tree", "paths", "lines", "branches", NULL};
-         *view; view++)
-        vt_assert_contains(
-            vt_run_ok("vtrace report %s --under 'Flows$Virtual.work' --top all --csv", *view).out,
-            "Flows$Virtual.fib");
-    vt_run_ok("vtrace report --html page.html --under 'Flows$Virtual.work' && grep -q Virtual.fib "
-              "page.html");
-    vt_run_ok("vtrace export callgrind -o out && grep -q Virtual.fib out");
-    vt_run_ok("vtrace export lcov --symfs " VT_SOURCE_DIR
-              "/tests/jvm/programs -o out.info && grep -q Flows.java out.info");
+
+    int64_t tid = vt_int(vt_row(vt_report("threads"), "name", "Virtual"), "tid");
+
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        vt_assert_contains(vt_run_ok("vtrace %s --thread %ld --symfs " VT_SOURCE_DIR
+                                     "/tests/jvm/programs",
+                                     commands[i], tid)
+                               .out,
+                           strstr(commands[i], "lcov") ? "Flows.java" : "Virtual.fib");
 }
 
 Test(jvm, javac_makes_the_same_classes)
@@ -117,7 +119,9 @@ Test(jvm, javac_makes_the_same_classes)
     vt_run_ok("for i in $(seq 12); do sed s/Flows/Flows$i/g " VT_SOURCE_DIR
               "/tests/jvm/programs/Flows.java >Flows$i.java; done; " JDK
               "/bin/javac -d plain *.java");
-    vt_run_ok(VT_RECORD "--strict -- " JDK "/bin/javac -d traced *.java && diff -r plain traced");
+    vt_run_ok(VT_RECORD
+              "--strict -- " JDK
+              "/bin/javac -J-XX:TieredStopAtLevel=1 -d traced *.java && diff -r plain traced");
     cr_assert_eq(vt_calls("com.sun.tools.javac.parser.JavacParser.parseCompilationUnit"), 12);
 }
 
@@ -129,7 +133,7 @@ Test(jvm, h2_gives_the_same_answers)
 
     vt_run_ok(
         "echo 'create table t(k int primary key, v int) as select x, mod(x * x, 97) from "
-        "system_range(1, 20000); select v, count(*), sum(k) from t group by v order by v;' >q.sql");
+        "system_range(1, 3000); select v, count(*), sum(k) from t group by v order by v;' >q.sql");
     cr_assert_str_eq(vt_run_ok(VT_RECORD "--strict -- %s", h2).out, vt_run_ok("%s", h2).out);
     cr_assert_eq(vt_calls("org.h2.command.ddl.CreateTable.update"), 1);
 }

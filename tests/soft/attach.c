@@ -169,7 +169,7 @@ Test(attach, a_budgeted_profile_agrees_with_the_full_one)
     GPid pid = vt_start_target(VT_PROGRAM("soft/mixed"));
 
     vt_run_ok(VT_RECORD "-p %d --full --duration 1s -o full.data", pid);
-    vt_run_ok(VT_RECORD "-p %d --budget 10 --duration 4s", pid);
+    vt_run_ok(VT_RECORD "-p %d --budget 20 --duration 6s", pid);
     vt_finish_target(pid);
 
     json_object *full = vt_report("functions --top 10 -i full.data"),

@@ -9,7 +9,9 @@ if ((separator < CURRENT)); then
     _normal
     return
 fi
-help=(${(f)"$($words[1] $words[2,CURRENT > 2 ? 2 : 1] --help 2>/dev/null)"})
+items=($words[2,CURRENT-1])
+help=(${(f)"$($words[1] $items[1] --help 2>/dev/null)"})
+items=()
 if [[ $PREFIX == -* ]]; then
     items=(${(f)"$(print -rl -- $help | sed -nE 's/^  (-., |    )(--[a-z-]+)\S*( \S+)?( +(.*))?/\2:\5/p')"})
 elif ((CURRENT <= 3)); then

@@ -1,8 +1,9 @@
 test_needs += [
   executable('dump', 'dump.c', dependencies: decoder_dep),
   executable('holes', 'holes.c', 'packets.c', dependencies: decoder_dep),
-  executable('flows', 'programs/flows.c', c_args: '-O2'),
-  executable('throws', 'programs/throws.cc', cpp_args: '-O2'),
+  executable('flows', 'programs/flows.c', c_args: ['-O2', '-fno-sanitize=all'],
+             link_args: '-fno-sanitize=all'),
+  executable('throws', 'programs/throws.cc', cpp_args: '-O2', link_args: '-fno-sanitize=all'),
 ]
 
 suites += {'decoder': {

@@ -1,21 +1,29 @@
 /* What is installed, and recordings of each released format. */
 #include "tests/support/rows.h"
 
-#define INSTALL "meson install -C " VT_BUILD_DIR " --no-rebuild --quiet --destdir $PWD/root && cd root/usr/local"
+#define INSTALL                                                                                    \
+    "meson install -C " VT_BUILD_DIR                                                               \
+    " --no-rebuild --quiet --destdir $PWD/root && cd root/usr/local"
 
 TestSuite(ship, .init = vt_enter_scratch, .fini = vt_leave_scratch, .timeout = 120);
 
 Test(ship, an_installed_vtrace_records_and_reports)
 {
-    vt_assert_contains(vt_run_ok(INSTALL " && bin/vtrace record -- ls / && bin/vtrace report functions --top all").out,
-                       "readdir");
-    vt_assert_contains(vt_run_ok("man -l root/usr/local/share/man/man1/vtrace-record.1").out, "--budget");
+    vt_assert_contains(
+        vt_run_ok(INSTALL " && bin/vtrace record -- ls / && bin/vtrace report functions --top all")
+            .out,
+        "readdir");
+    vt_assert_contains(vt_run_ok("man -l root/usr/local/share/man/man1/vtrace-record.1").out,
+                       "--budget");
 }
 
 static char *complete(const char *words, int at)
 {
-    return vt_run_ok("source " VT_SOURCE_DIR "/share/vtrace.bash; COMP_WORDS=(vtrace %s) COMP_CWORD=%d; "
-                     "_vtrace vtrace; echo -n ${COMPREPLY[*]}", words, at).out;
+    return vt_run_ok("source " VT_SOURCE_DIR
+                     "/share/vtrace.bash; COMP_WORDS=(vtrace %s) COMP_CWORD=%d; "
+                     "_vtrace vtrace; echo -n ${COMPREPLY[*]}",
+                     words, at)
+        .out;
 }
 
 Test(ship, bash_completes_commands_views_and_options)
@@ -28,8 +36,9 @@ Test(ship, bash_completes_commands_views_and_options)
 
 Test(ship, zsh_completes_commands_views_and_options)
 {
-    const char *script = "zsh -fc '_describe() { print -l ${(P)2} }; words=(vtrace %s); CURRENT=$#words; "
-                         "PREFIX=$words[-1]; f() { source " VT_SOURCE_DIR "/share/vtrace.zsh }; f'";
+    const char *script =
+        "zsh -fc '_describe() { print -l -- ${(P)2} }; words=(vtrace %s); CURRENT=$#words; "
+        "PREFIX=$words[-1]; f() { source " VT_SOURCE_DIR "/share/vtrace.zsh }; f'";
 
     vt_assert_contains(vt_run_ok(script, "re").out, "record:trace a command");
     vt_assert_contains(vt_run_ok(script, "report pa").out, "paths:The hottest");

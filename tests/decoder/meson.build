@@ -1,9 +1,8 @@
 test_needs += [
   executable('dump', 'dump.c', dependencies: decoder_dep),
   executable('holes', 'holes.c', 'packets.c', dependencies: decoder_dep),
-  executable('flows', 'programs/flows.c', c_args: ['-O2', '-fno-sanitize=all'],
-             link_args: '-fno-sanitize=all'),
-  executable('throws', 'programs/throws.cc', cpp_args: '-O2', link_args: '-fno-sanitize=all'),
+  executable('flows', 'programs/flows.c', c_args: '-O2'),
+  executable('throws', 'programs/throws.cc', cpp_args: '-O2'),
 ]
 
 suites += {'decoder': {

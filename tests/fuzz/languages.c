@@ -16,7 +16,8 @@ static void run_metrics(struct vt_cursor input)
     g_autoptr(vt_metric_program) program = vt_metric_program_new();
     g_autoptr(GError) error = NULL;
 
-    if (vt_metric_program_add(program, "m.vtm", (const char *)input.at, vt_cursor_left(&input), &error)) {
+    if (vt_metric_program_add(program, "m.vtm", (const char *)input.at, vt_cursor_left(&input),
+                              &error)) {
         g_autoptr(vt_places) places = vt_places_new(g_steal_pointer(&program), false);
 
         if (vt_places_bind(places, images, &error))
@@ -37,16 +38,23 @@ static void run_bytecode(struct vt_cursor input)
     g_autoptr(GArray) tokens = g_array_new(FALSE, TRUE, sizeof(struct vt_token));
     struct vt_cursor tail, opcodes;
 
-    if (!vt_fuzz_part(&input, &tail) || !vt_fuzz_part(&input, &opcodes) || !vt_cursor_left(&opcodes))
+    if (!vt_fuzz_part(&input, &tail) || !vt_fuzz_part(&input, &opcodes) ||
+        !vt_cursor_left(&opcodes))
         return;
-    g_array_append_vals(records, (struct vt_record[]){
-        {VT_RECORD_JAVA_CLASS, vt_cursor(&class, sizeof(class)), tail},
-        {VT_RECORD_JAVA_CODE, vt_cursor(&code, sizeof(code)), vt_cursor("", 0)}}, 2);
+    g_array_append_vals(
+        records,
+        (struct vt_record[]){
+            {VT_RECORD_JAVA_CLASS, vt_cursor(&class, sizeof(class)), tail},
+            {VT_RECORD_JAVA_CODE, vt_cursor(&code, sizeof(code)), vt_cursor("", 0)}},
+        2);
     g_array_set_size(tokens, 1);
     while (vt_cursor_left(&opcodes)) {
         unsigned opcode = vt_cursor_uint(&opcodes, 1), how = vt_cursor_uint(&opcodes, 1);
-        struct vt_token token = {vt_cursor_left(&opcodes) ? tokens->len + 1 : 0, 0,
-                                 {(int16_t)(opcode % VT_OPCODES), VT_NO_OPCODE}, how & 3, how & 4};
+        struct vt_token token = {vt_cursor_left(&opcodes) ? tokens->len + 1 : 0,
+                                 0,
+                                 {(int16_t)(opcode % VT_OPCODES), VT_NO_OPCODE},
+                                 how & 3,
+                                 how & 4};
 
         g_array_append_val(tokens, token);
     }

@@ -59,9 +59,13 @@ static void make_sites(void)
 
     fixture.plan = (struct vt_plan){1, 8, {{.size = 8}}};
     for (unsigned i = 0; i < PROBES; i++) {
-        fixture.sites[i] = (struct vt_soft_site){
-            &fixture.file, function->entry, i == 3 ? VT_SITE_RETURN : VT_SITE_ENTRY, function,
-            .probe.spares = i == 2 || i == 3, i ? &fixture.plan : NULL, .roles = i == 4};
+        fixture.sites[i] = (struct vt_soft_site){&fixture.file,
+                                                 function->entry,
+                                                 i == 3 ? VT_SITE_RETURN : VT_SITE_ENTRY,
+                                                 function,
+                                                 .probe.spares = i == 2 || i == 3,
+                                                 i ? &fixture.plan : NULL,
+                                                 .roles = i == 4};
         fixture.words[i].kind = VT_WORD_PROBE;
         fixture.words[i].site = &fixture.sites[i];
     }

@@ -66,9 +66,9 @@ void vt_fuzz_command(const char *command, const char *path)
 {
     static const struct vt_command *const commands[] = {&vt_report_command, &vt_script_command,
                                                         &vt_export_command, &vt_diff_command};
-    g_autofree char *line =
-        g_str_has_prefix(command, "diff") ? g_strjoin(" ", command, "-j1", path, path, NULL)
-                                          : g_strjoin(" ", command, "-j1", "-i", path, NULL);
+    g_autofree char *line = g_str_has_prefix(command, "diff")
+                                ? g_strjoin(" ", command, "-j1", path, path, NULL)
+                                : g_strjoin(" ", command, "-j1", "-i", path, NULL);
     g_auto(GStrv) words = g_strsplit(line, " ", -1);
     g_autoptr(GError) error = NULL;
 

@@ -38,8 +38,7 @@ static bool list(struct vt_reading *reading, int kind, GError **error)
 
     starters[kind](&listing);
 
-    g_autoptr(vt_tracker) tracker = listing.tracker;
-
+    G_GNUC_UNUSED g_autoptr(vt_tracker) tracker = listing.tracker;
     g_autoptr(vt_samples) samples =
         listing.profile.event ? vt_samples_new(listing.flow->model) : NULL;
 

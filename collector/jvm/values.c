@@ -89,6 +89,7 @@ const struct vt_jvm_site *vt_jvm_values_hit(struct vt_jvm_values *values, uint64
     if (!site)
         return NULL;
     *weight = values->session->options->value_period
-                  ?: MIN(1 + site->hits++ / SAMPLES_PER_STEP, MAX_PERIOD);
+                  ?: MIN(1 + site->hits / SAMPLES_PER_STEP, MAX_PERIOD);
+    site->hits++;
     return g_random_double() * (double)*weight < 1 ? site : NULL;
 }

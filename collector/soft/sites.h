@@ -42,7 +42,7 @@ void vt_sites_free(struct vt_sites *sites);
 struct vt_file_sites *vt_sites_of_file(struct vt_sites *sites, const struct vt_stored_file *file);
 
 /* An empty set for one space's generated code, whose lock guards it. Its offsets are addresses. */
-struct vt_file_sites *vt_sites_of_generated(struct vt_sites *sites);
+struct vt_file_sites *vt_sites_of_generated(struct vt_sites *all);
 void vt_sites_put(struct vt_file_sites *sites, uint64_t address, const struct vt_soft_site *site);
 void vt_sites_remove(struct vt_file_sites *sites, struct vt_range range);
 

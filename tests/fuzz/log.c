@@ -64,7 +64,7 @@ static void make_sites(void)
                                                  i == 3 ? VT_SITE_RETURN : VT_SITE_ENTRY,
                                                  function,
                                                  .probe.spares = i == 2 || i == 3,
-                                                 i ? &fixture.plan : NULL,
+                                                 .plan = i ? &fixture.plan : NULL,
                                                  .roles = i == 4};
         fixture.words[i].kind = VT_WORD_PROBE;
         fixture.words[i].site = &fixture.sites[i];

@@ -10,9 +10,9 @@
 /* A burst's cost is known once its thread has been let go. */
 #define SETTLE_MS 2
 /* Some costs cannot be measured, such as the target's colder caches. */
-#define SHARE_TO_SPEND 0.6
+#define SHARE_TO_SPEND 0.5
 /* A debt up to this is repaid in one wait, and a larger one over several. */
-#define SMALL_DEBT_NS (4 * VT_MS)
+#define SMALL_DEBT_NS (10 * VT_MS)
 #define INSTALMENTS 32
 #define LOAD_WINDOW_NS (200 * VT_MS)
 

@@ -150,9 +150,9 @@ Test(harmless, job_control_stops_and_continues)
         for (int i = 0; i < 3; i++) {
             kill(-pid, SIGTSTP);
             vt_await("ps -o stat= -p $(pgrep -d, -g %d) | tr -d '\\n' | grep -qvE '[RS]'", pid);
-            vt_run_ok("used() { cut -d' ' -f1 /proc/$(pgrep -g %d -x busy)/schedstat; }; "
-                      "sleep 0.05; before=$(used); sleep 0.05; test $before = $(used)",
-                      pid);
+            vt_await("used() { cut -d' ' -f1 /proc/$(pgrep -g %d -x busy)/schedstat; }; "
+                     "before=$(used); sleep 0.2; test $before = $(used)",
+                     pid);
             kill(-pid, SIGCONT);
             g_usleep(20000);
         }

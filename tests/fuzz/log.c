@@ -162,6 +162,7 @@ static void run(struct vt_cursor input)
     if (encoder.piece)
         add_piece(NULL, encoder.piece);
     vt_walk_clear(&encoder.walk);
+    vt_window_clear(&encoder.window);
     vt_finisher_free(fixture.finisher);
 }
 

@@ -16,7 +16,7 @@
 #define RING_SIZE VT_SEGMENT_SIZE
 #define SEED 1
 /* The walk may look this far past the end of the log, which the ring's mapping allows. */
-#define LOOKAHEAD_WORDS 32
+#define LOOKAHEAD_WORDS 1024 /* the page that follows the ring */
 
 static struct {
     struct vt_record_options options;

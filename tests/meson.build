@@ -10,7 +10,8 @@ foreach folder : ['lib', 'decoder', 'exact', 'soft', 'values', 'cli', 'memory', 
   subdir(folder)
 endforeach
 
+# Left to itself meson sets MALLOC_PERTURB_ at random, which changes what every target runs.
 foreach name, arguments : suites
-  test(name, executable('test-' + name, kwargs: arguments),
+  test(name, executable('test-' + name, kwargs: arguments), env: {'MALLOC_PERTURB_': '0'},
     args: ['--verbose', '--color=never'], depends: test_needs, timeout: 900)
 endforeach

@@ -6,6 +6,8 @@
 #define PT_TSC 0x19
 
 enum etm_header {
+    ETM_EXTENSION = 0x00,
+    ETM_OVERFLOW = 0x05, /* after the extension's header */
     ETM_TRACE_INFO = 0x01,
     ETM_TIMESTAMP = 0x02,
     ETM_TRACE_ON = 0x04,
@@ -134,6 +136,8 @@ bool vt_a_sync_is_complete(const uint8_t *data, size_t size)
             has_address = vt_cursor_take(&packets, header == ETM_ADDRESS_32 ? 4 : 8);
         else if ((header & ~1U) == ETM_TIMESTAMP)
             skip_timestamp(&packets, header & 1);
+        else if (header == ETM_EXTENSION)
+            return vt_cursor_uint(&packets, 1) == ETM_OVERFLOW;
         else if (header != ETM_TIMESTAMP_MARKER)
             return header == ETM_TRACE_ON || header == ETM_ADDRESS_32_CONTEXT ||
                    header == ETM_ADDRESS_64_CONTEXT || (has_address && header == ETM_CONTEXT);

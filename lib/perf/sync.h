@@ -16,7 +16,8 @@ size_t vt_find_sync(enum vt_source source, const uint8_t *data, size_t size, siz
 bool vt_psb_timestamp(const uint8_t *data, size_t size, uint64_t *tsc);
 
 /*
- * Whether the A-sync at @data is followed by an address and a context before any branch, so that
- * decoding from there loses nothing. A trace unit may also give them only after the next branch.
+ * Whether decoding from the A-sync at @data loses nothing: an address and a context, or an
+ * overflow, follow it before any branch. A trace unit may also give them only after the next
+ * branch.
  */
 bool vt_a_sync_is_complete(const uint8_t *data, size_t size);

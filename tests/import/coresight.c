@@ -104,7 +104,7 @@ Test(coresight, traced_handlers_return_to_the_stack_that_they_interrupted)
     json_object *functions = vt_report("functions -i trace");
     json_object *handler = vt_row(functions, "function", "handler");
 
-    cr_assert_gt(vt_int(handler, "self"), 1000);
+    cr_assert_gt(vt_int(handler, "self"), vt_count_ran() / 102);
     cr_assert_eq(vt_int(handler, "total"), vt_int(handler, "self"));
     cr_assert_eq(vt_int(vt_row(functions, "function", "fibonacci"), "calls"), 177);
     cr_assert_lt(vt_int(vt_row(functions, "function", "give_up"), "total"), 200);
@@ -144,7 +144,7 @@ Test(coresight, an_overflow_is_a_gap_and_decoding_resumes)
     vt_make_coresight("--stretch 5000 --overflow 3");
     vt_assert_gap("-i trace", "overflowed");
     vt_assert_gap("-i trace --decoder reference", "overflowed");
-    cr_assert_eq(vt_int(vt_summary("-i trace"), "instructions"), vt_count_ran() - 5000);
+    vt_run_ok("vtrace script insns -i trace | cut -d ' ' -f 1 | cmp - <(sed 15001,20000d ran)");
 }
 
 Test(coresight, a_wrong_image_is_named)

@@ -1,7 +1,9 @@
 """An ETMv4 trace unit and a CoreSight formatter in software, fed by qemu-user's execution log."""
 import random
+import shutil
 import struct
 import subprocess
+import tempfile
 
 PLAIN, BRANCH, CALL, INDIRECT, INDIRECT_CALL, SYSCALL, BARRIER = range(7)
 KINDS = [(0xFC000000, 0x94000000, CALL), (0xFC000000, 0x14000000, BARRIER),
@@ -17,11 +19,16 @@ SPECULATION_DEPTH = 16
 
 
 def execution(program, arguments):
-    """The address of every instruction that an AArch64 program runs."""
-    command = ["qemu-aarch64", "-cpu", "cortex-a57", "-singlestep", "-d", "exec,nochain", program,
-               *arguments]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as qemu:
-        addresses = [int(line.split(b"/", 2)[1], 16) for line in qemu.stderr]
+    """The address of every instruction that an AArch64 program runs.
+
+    Its C library walks its environment and its path, so neither is left to the caller.
+    """
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        command = [shutil.which("qemu-aarch64"), "-cpu", "cortex-a57", "-singlestep", "-d",
+                   "exec,nochain", shutil.copy(program, f"{folder}/program"), *arguments]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                              env={}) as qemu:
+            addresses = [int(line.split(b"/", 2)[1], 16) for line in qemu.stderr]
     assert qemu.returncode == 0
     return addresses
 

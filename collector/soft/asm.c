@@ -4,18 +4,6 @@
 
 #include "collector/soft/encoding.h"
 
-void vt_asm_bytes(struct vt_asm *a, const void *bytes, size_t size)
-{
-    memcpy(a->base + a->at, bytes, size);
-    a->at += size;
-}
-
-void vt_asm_number(struct vt_asm *a, uint64_t value, size_t size)
-{
-    memcpy(a->base + a->at, &value, sizeof(value));
-    a->at += size;
-}
-
 /* Must end its instruction. */
 static void place_operand(struct vt_asm *a, unsigned reg, int64_t place)
 {

@@ -29,8 +29,21 @@ struct vt_asm {
     uint32_t at;
 };
 
-void vt_asm_bytes(struct vt_asm *a, const void *bytes, size_t size);
-void vt_asm_number(struct vt_asm *a, uint64_t value, size_t size);
+static inline void vt_asm_bytes(struct vt_asm *a, const void *bytes, size_t size)
+{
+    uint32_t at = a->at;
+
+    memcpy(a->base + at, bytes, size);
+    a->at = at + size;
+}
+
+static inline void vt_asm_number(struct vt_asm *a, uint64_t value, size_t size)
+{
+    uint32_t at = a->at;
+
+    memcpy(a->base + at, &value, sizeof(value));
+    a->at = at + size;
+}
 
 /* Moves all 64 bits of @reg to a field of the area, and back. */
 void vt_asm_to_area(struct vt_asm *a, uint32_t offset, unsigned reg);

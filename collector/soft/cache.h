@@ -69,18 +69,18 @@ struct vt_mark {
     uint64_t address : 47;
     uint64_t instructions : 16;
     uint64_t flags_saved : 1; /* in area.guard_flags */
-    uint32_t offset;
-    uint32_t where : 3;
-    uint32_t branches : 4;
-    uint32_t rcx_saved : 1;
-    uint32_t scratch : 5;     /* 1 + the encoding of one more register that is in the area */
-    uint32_t saves_first : 1; /* the first instruction is what puts the register there */
-    uint32_t swapped : 1;     /* R11 is the program's, and the log's pointer is in the area */
-    uint32_t pushed : 1;      /* the stack holds an extra word */
-    uint32_t looped : 1;      /* `loop` has counted RCX down */
-    uint32_t peeks : 1;       /* a fault here comes from logging operands */
-    uint32_t owes : 1;        /* an instruction has run whose record is not in the log yet */
-    uint32_t commit : 8;      /* this far on, if not 0, the stub has logged its word */
+    uint64_t offset : 32;
+    uint64_t where : 3;
+    uint64_t branches : 4;
+    uint64_t rcx_saved : 1;
+    uint64_t scratch : 5;     /* 1 + the encoding of one more register that is in the area */
+    uint64_t saves_first : 1; /* the first instruction is what puts the register there */
+    uint64_t swapped : 1;     /* R11 is the program's, and the log's pointer is in the area */
+    uint64_t pushed : 1;      /* the stack holds an extra word */
+    uint64_t looped : 1;      /* `loop` has counted RCX down */
+    uint64_t peeks : 1;       /* a fault here comes from logging operands */
+    uint64_t owes : 1;        /* an instruction has run whose record is not in the log yet */
+    uint64_t commit : 8;      /* this far on, if not 0, the stub has logged its word */
 };
 
 /* Translations that are dropped together. */

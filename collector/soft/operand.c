@@ -18,16 +18,16 @@ enum {
 
 static uint8_t modrm_of(const struct vt_unit_insn *insn)
 {
-    return insn->bytes[insn->modrm_offset];
+    return insn->bytes[insn->shape.modrm_offset];
 }
 
 /* Copies @insn with @size bytes of @addressing in place of its ModRM byte and its displacement. */
 static void copy_with(struct vt_asm *code, const struct vt_unit_insn *insn, uint64_t addressing,
                       size_t size)
 {
-    size_t rest = insn->modrm_offset + 1 + DISPLACEMENT_SIZE;
+    size_t rest = insn->shape.modrm_offset + 1 + DISPLACEMENT_SIZE;
 
-    vt_asm_bytes(code, insn->bytes, insn->modrm_offset);
+    vt_asm_bytes(code, insn->bytes, insn->shape.modrm_offset);
     vt_asm_number(code, addressing, size);
     vt_asm_bytes(code, insn->bytes + rest, insn->insn.size - rest);
 }
@@ -39,9 +39,9 @@ static unsigned free_base(const struct vt_unit_insn *insn)
     static const uint8_t candidates[] = {VT_SI, VT_DI, VT_CX};
     size_t i = 0;
 
-    while (candidates[i] == (modrm_of(insn) >> 3 & 7) || candidates[i] == (insn->vvvv & 7))
+    while (candidates[i] == (modrm_of(insn) >> 3 & 7) || candidates[i] == (insn->shape.vvvv & 7))
         i++;
-    return candidates[i] + insn->base_high;
+    return candidates[i] + insn->shape.base_high;
 }
 
 static void copy_through_register(struct vt_cache *cache, const struct vt_unit_insn *insn,
@@ -68,18 +68,18 @@ bool vt_operand_copy(struct vt_cache *cache, const struct vt_unit_insn *insn)
 {
     struct vt_asm *code = &cache->code;
 
-    if (!insn->rip_relative) {
+    if (!insn->shape.rip_relative) {
         vt_asm_bytes(code, insn->bytes, insn->insn.size);
         return true;
     }
 
     uint64_t address = vt_unit_operand_address(insn);
     uint8_t reg = modrm_of(insn) & MODRM_REG;
-    unsigned named = (reg >> 3) + (insn->rex & REX_R ? 8 : 0);
+    unsigned named = (reg >> 3) + (insn->shape.rex & REX_R ? 8 : 0);
 
-    if (insn->opcode == OP_LEA && (insn->rex & REX_W) == REX_W) {
+    if (insn->shape.opcode == OP_LEA && (insn->shape.rex & REX_W) == REX_W) {
         vt_asm_set(code, named, address);
-    } else if (vt_fits_32((int64_t)address) && insn->legacy && !(insn->rex & REX_XB) &&
+    } else if (vt_fits_32((int64_t)address) && insn->shape.legacy && !(insn->shape.rex & REX_XB) &&
                insn->insn.size < VT_INSN_MAX_SIZE) {
         copy_with(code, insn, address << 16 | SIB_ABSOLUTE << 8 | reg | VT_SP,
                   2 + DISPLACEMENT_SIZE);
@@ -93,18 +93,19 @@ void vt_operand_load_target(struct vt_asm *code, const struct vt_unit_insn *insn
 {
     uint8_t modrm = (modrm_of(insn) & ~MODRM_REG) | VT_CX << 3;
 
-    if (insn->rip_relative)
+    if (insn->shape.rip_relative)
         vt_asm_set(code, VT_CX, vt_unit_operand_address(insn));
     /* Of the prefixes, only these bear on the operand. */
-    for (unsigned i = 0; i + 1 < insn->modrm_offset; i++)
+    for (unsigned i = 0; i + 1 < insn->shape.modrm_offset; i++)
         if (insn->bytes[i] == PREFIX_FS || insn->bytes[i] == PREFIX_GS ||
             insn->bytes[i] == PREFIX_ADDRESS_SIZE)
             vt_asm_number(code, insn->bytes[i], 1);
-    if (insn->rip_relative) {
+    if (insn->shape.rip_relative) {
         vt_asm_load(code, VT_CX);
         return;
     }
-    vt_asm_bytes(code, (const uint8_t[]){REX_W | (insn->rex & REX_XB), OP_MOV_LOAD, modrm}, 3);
-    vt_asm_bytes(code, insn->bytes + insn->modrm_offset + 1,
-                 insn->insn.size - insn->modrm_offset - 1);
+    vt_asm_bytes(code, (const uint8_t[]){REX_W | (insn->shape.rex & REX_XB), OP_MOV_LOAD, modrm},
+                 3);
+    vt_asm_bytes(code, insn->bytes + insn->shape.modrm_offset + 1,
+                 insn->insn.size - insn->shape.modrm_offset - 1);
 }

@@ -137,7 +137,7 @@ static void jump(struct translation *t, struct destination to)
 
 static bool is_loop(const struct vt_unit_insn *insn)
 {
-    return insn->opcode >= OP_LOOPNE && insn->opcode <= OP_JRCXZ;
+    return insn->shape.opcode >= OP_LOOPNE && insn->shape.opcode <= OP_JRCXZ;
 }
 
 /* With @falls_in, the target comes next. */
@@ -152,7 +152,7 @@ static void take_branch(struct translation *t, const struct vt_unit_insn *insn, 
         word.lengthens -= insn->remaining.instructions - 1;
         word.source_branches = insn->remaining.branches - 1;
     }
-    mark.looped = is_loop(insn) && insn->opcode != OP_JRCXZ;
+    mark.looped = is_loop(insn) && insn->shape.opcode != OP_JRCXZ;
     if (!insn->unchecked) {
         vt_stub_begin(t->cache, mark);
         log_and_go(t, word, to);
@@ -166,7 +166,7 @@ static void take_branch(struct translation *t, const struct vt_unit_insn *insn, 
 
 static unsigned condition_of(const struct vt_unit_insn *insn)
 {
-    return insn->bytes[insn->insn.size - (insn->opcode ? 2 : 5)] & 0xf;
+    return insn->bytes[insn->insn.size - (insn->shape.opcode ? 2 : 5)] & 0xf;
 }
 
 /* A backward branch is mostly taken, so its stub goes in line. */
@@ -202,12 +202,12 @@ static void load_target(struct translation *t, const struct vt_unit_insn *insn)
     struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
 
     mark.rcx_saved = true;
-    if (insn->uses_r11) {
+    if (insn->shape.uses_r11) {
         vt_stub_swap_in(t->cache);
         vt_cache_mark(t->cache, mark);
     }
     vt_operand_load_target(t->out, insn);
-    if (insn->uses_r11) {
+    if (insn->shape.uses_r11) {
         vt_stub_swap_out(t->cache, false);
         vt_cache_mark(t->cache, mark);
     }
@@ -322,7 +322,7 @@ static void emit_return(struct translation *t, const struct vt_unit_insn *insn)
     struct vt_probe_stubs probes = probes_at(t, VT_SITE_RETURN, insn->address, insn->remaining);
     uint16_t extra = 0;
 
-    if (insn->opcode == OP_RET_DROPPING)
+    if (insn->shape.opcode == OP_RET_DROPPING)
         memcpy(&extra, insn->bytes + insn->insn.size - sizeof(extra), sizeof(extra));
     vt_stub_return(t->cache, &probes, extra);
 }
@@ -355,7 +355,7 @@ static void emit_control(struct translation *t, const struct vt_unit_insn *insn,
 {
     struct vt_mark here = vt_mark_at(insn->address, insn->remaining);
 
-    if (insn->native) {
+    if (insn->shape.native) {
         vt_stub_begin(t->cache, vt_mark_to(insn->address));
         vt_stub_leave(t->cache, insn->address, t->cache->native);
     } else if (insn->insn.kind == VT_INSN_BRANCH) {
@@ -386,11 +386,11 @@ static void emit_plain(struct translation *t, const struct vt_unit_insn *insn, i
 {
     struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
 
-    if (insn->uses_r11)
+    if (insn->shape.uses_r11)
         swap_r11(t, true, mark);
     begin_copy(t, insn);
     t->copying = vt_operand_copy(t->cache, insn);
-    t->r11_changed |= insn->writes_r11;
+    t->r11_changed |= insn->shape.writes_r11;
     mark.address += insn->insn.size;
     mark.instructions--;
     if (t->cache->owes_from) {
@@ -406,8 +406,8 @@ static void emit_plain(struct translation *t, const struct vt_unit_insn *insn, i
 static void emit_insn(struct translation *t, int32_t index)
 {
     struct vt_unit_insn *insn = &t->unit->insns[index];
-    bool plain =
-        !insn->native && (insn->insn.kind == VT_INSN_PLAIN || insn->insn.kind == VT_INSN_TRAP);
+    bool plain = !insn->shape.native &&
+                 (insn->insn.kind == VT_INSN_PLAIN || insn->insn.kind == VT_INSN_TRAP);
 
     if (insn->exit && !t->falls) {
         struct fixup *exit = &g_array_index(t->fixups, struct fixup, insn->exit - 1);

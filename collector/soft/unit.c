@@ -1,18 +1,18 @@
 #include "collector/soft/unit.h"
 
+#include "collector/soft/shapes.h"
+
 /* As many as a mark has room for. */
 #define MAX_PATH_BRANCHES 15
 #define MAX_UNCHECKED_RUN (VT_SEGMENT_SLACK / 4 - 4)
 #define MAX_CYCLE_HOPS 8
-#define PREFIX_OPERAND_SIZE 0x66
 
 struct vt_unit *vt_unit_new(struct vt_cache *cache)
 {
     struct vt_unit *unit = g_new0(struct vt_unit, 1);
 
     unit->cache = cache;
-    vt_x86_decoder_init(&unit->decoder);
-    ZydisDecoderInit(&unit->full_decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    unit->shapes = vt_shapes_new();
     unit->insns = g_new(struct vt_unit_insn, VT_UNIT_MAX_INSTRUCTIONS);
     unit->found = g_new(struct vt_unit_insn, VT_UNIT_MAX_INSTRUCTIONS);
     unit->index_at = g_new(uint32_t, VT_CODE_MAX_RANGE);
@@ -23,6 +23,7 @@ struct vt_unit *vt_unit_new(struct vt_cache *cache)
 
 void vt_unit_free(struct vt_unit *unit)
 {
+    vt_shapes_free(unit->shapes);
     g_free(unit->insns);
     g_free(unit->found);
     g_free(unit->index_at);
@@ -35,114 +36,8 @@ uint64_t vt_unit_operand_address(const struct vt_unit_insn *insn)
 {
     int32_t displacement;
 
-    memcpy(&displacement, insn->bytes + insn->modrm_offset + 1, sizeof(displacement));
+    memcpy(&displacement, insn->bytes + insn->shape.modrm_offset + 1, sizeof(displacement));
     return insn->address + insn->insn.size + displacement;
-}
-
-static bool has_prefix(const ZydisDecodedInstruction *detail, uint8_t prefix)
-{
-    for (unsigned i = 0; i < detail->raw.prefix_count; i++)
-        if (detail->raw.prefixes[i].value == prefix)
-            return true;
-    return false;
-}
-
-static bool must_run_natively(const struct vt_unit_insn *insn,
-                              const ZydisDecodedInstruction *detail)
-{
-    bool narrow_branch = insn->insn.kind != VT_INSN_PLAIN && !detail->raw.rex.W &&
-                         has_prefix(detail, PREFIX_OPERAND_SIZE);
-
-    return insn->insn.kind == VT_INSN_FAR || narrow_branch ||
-           (insn->insn.kind == VT_INSN_SYSCALL && insn->insn.size != 2) ||
-           (insn->rip_relative && detail->address_width != 64) ||
-           detail->mnemonic == ZYDIS_MNEMONIC_XBEGIN;
-}
-
-/* VEX, EVEX and XOP prefixes hold these fields inverted. */
-static void read_extensions(struct vt_unit_insn *insn, const ZydisDecodedInstruction *detail)
-{
-    unsigned b = !detail->raw.rex.B, vvvv = 0xf;
-
-    if (detail->encoding == ZYDIS_INSTRUCTION_ENCODING_VEX) {
-        b = detail->raw.vex.B;
-        vvvv = detail->raw.vex.vvvv;
-    } else if (detail->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX) {
-        b = detail->raw.evex.B;
-        vvvv = detail->raw.evex.vvvv;
-    } else if (detail->encoding == ZYDIS_INSTRUCTION_ENCODING_XOP) {
-        b = detail->raw.xop.B;
-        vvvv = detail->raw.xop.vvvv;
-    }
-    insn->base_high = b ? 0 : 8;
-    insn->vvvv = vvvv ^ 0xf;
-}
-
-/* Decoding operands is slow, and few instructions have a field that could name R11. */
-static bool may_name_r11(const struct vt_unit_insn *insn, const ZydisDecodedInstruction *detail)
-{
-    const unsigned low = VT_LOG_REGISTER & 7;
-
-    if (!insn->legacy)
-        return true;
-    if (!(detail->attributes & ZYDIS_ATTRIB_HAS_MODRM))
-        return detail->raw.rex.B && (detail->opcode & 7) == low;
-    return (detail->raw.rex.R && detail->raw.modrm.reg == low) ||
-           (detail->raw.rex.X && detail->raw.sib.index == low) ||
-           (detail->raw.rex.B && (detail->raw.modrm.rm == low || detail->raw.sib.base == low));
-}
-
-static bool is_r11(ZydisRegister reg)
-{
-    return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg) == ZYDIS_REGISTER_R11;
-}
-
-static void find_r11(const struct vt_unit *unit, struct vt_unit_insn *insn)
-{
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    ZydisDecodedInstruction detail;
-
-    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&unit->full_decoder, insn->bytes, insn->insn.size,
-                                             &detail, operands))) {
-        insn->native = true;
-        return;
-    }
-    for (const ZydisDecodedOperand *operand = operands; operand < operands + detail.operand_count;
-         operand++) {
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && is_r11(operand->reg.value)) {
-            insn->uses_r11 = true;
-            insn->writes_r11 |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
-        } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
-            insn->uses_r11 |= is_r11(operand->mem.base) || is_r11(operand->mem.index);
-        }
-    }
-}
-
-static bool decode(const struct vt_unit *unit, uint64_t address, struct vt_unit_insn *insn)
-{
-    const struct vt_code *code = unit->code;
-    size_t offset = address - code->range.start;
-    ZydisDecodedInstruction detail;
-
-    *insn = (struct vt_unit_insn){.address = address, .bytes = code->bytes + offset};
-    if (!vt_x86_decode(&unit->decoder, insn->bytes, code->size - offset, address, &insn->insn,
-                       &detail)) {
-        insn->native = true;
-        return false;
-    }
-    insn->legacy = detail.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY;
-    insn->opcode =
-        insn->legacy && detail.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? detail.opcode : 0;
-    insn->rex = detail.attributes & ZYDIS_ATTRIB_HAS_REX ? insn->bytes[detail.raw.rex.offset] : 0;
-    insn->modrm_offset = detail.raw.modrm.offset;
-    insn->rip_relative = detail.attributes & ZYDIS_ATTRIB_HAS_MODRM && detail.raw.modrm.mod == 0 &&
-                         detail.raw.modrm.rm == VT_BP && detail.raw.disp.size == 32;
-    if (insn->rip_relative)
-        read_extensions(insn, &detail);
-    insn->native = must_run_natively(insn, &detail);
-    if (may_name_r11(insn, &detail))
-        find_r11(unit, insn);
-    return true;
 }
 
 static bool in_range(const struct vt_unit *unit, uint64_t address)
@@ -178,25 +73,27 @@ struct vt_label *vt_unit_sibling(const struct vt_unit *unit, uint64_t address)
 
 static bool falls_through(const struct vt_unit_insn *insn)
 {
-    return !insn->native && (insn->insn.kind == VT_INSN_PLAIN ||
-                             insn->insn.kind == VT_INSN_BRANCH || vt_unit_is_push(insn));
+    return !insn->shape.native && (insn->insn.kind == VT_INSN_PLAIN ||
+                                   insn->insn.kind == VT_INSN_BRANCH || vt_unit_is_push(insn));
 }
 
 static bool is_call(const struct vt_unit_insn *insn)
 {
-    return !insn->native && !vt_unit_is_push(insn) &&
+    return !insn->shape.native && !vt_unit_is_push(insn) &&
            (insn->insn.kind == VT_INSN_CALL || insn->insn.kind == VT_INSN_INDIRECT_CALL);
 }
 
 static bool jumps(const struct vt_unit_insn *insn)
 {
-    return !insn->native && (insn->insn.kind == VT_INSN_BRANCH || insn->insn.kind == VT_INSN_JUMP);
+    return !insn->shape.native &&
+           (insn->insn.kind == VT_INSN_BRANCH || insn->insn.kind == VT_INSN_JUMP);
 }
 
 /* The instruction may be about to rewrite the ones that follow it. */
 static bool points_just_ahead(const struct vt_unit_insn *insn)
 {
-    return insn->rip_relative && vt_unit_operand_address(insn) - insn->address < VT_CHANGEABLE_SIZE;
+    return insn->shape.rip_relative &&
+           vt_unit_operand_address(insn) - insn->address < VT_CHANGEABLE_SIZE;
 }
 
 /* Adds instructions from @address on, until they join others or cannot fall through. */
@@ -211,7 +108,9 @@ static void scan_run(struct vt_unit *unit, uint64_t address)
         uint64_t offset = address - unit->code->range.start;
 
         /* What fails here may only be cut off by the end of the range. */
-        if (!decode(unit, address, insn) && unit->count)
+        if (!vt_shapes_decode(unit->shapes, unit->code->bytes + offset, unit->code->size - offset,
+                              address, insn) &&
+            unit->count)
             return;
         unit->starts[offset / 64] |= 1ULL << offset % 64;
         unit->index_at[offset] = unit->count++;
@@ -276,7 +175,7 @@ static void end_path(struct vt_unit_insn *insn)
     };
 
     insn->ends = true;
-    if (insn->native) {
+    if (insn->shape.native) {
         insn->end_address = 0;
         return;
     }
@@ -358,7 +257,7 @@ static void mark_cycles(struct vt_unit *unit)
         struct vt_unit_insn *insn = &unit->insns[i];
         bool direct = insn->insn.kind == VT_INSN_JUMP || insn->insn.kind == VT_INSN_CALL;
 
-        if (direct && !insn->native && insn->insn.target <= insn->address &&
+        if (direct && !insn->shape.native && insn->insn.target <= insn->address &&
             closes_silent_cycle(unit, i)) {
             insn->remaining.end = VT_END_CYCLE;
             insn->end_address = insn->address;

@@ -7,19 +7,14 @@
 #pragma once
 
 #include "collector/soft/regions.h"
-#include "lib/code/x86.h"
+#include "lib/code/insn.h"
 
 #define VT_UNIT_MAX_INSTRUCTIONS 8192
 #define VT_OUTSIDE (-1)
 
-struct vt_unit_insn {
-    uint64_t address;
-    const uint8_t *bytes;
-    struct vt_insn insn;
-    bool native;    /* it cannot run in the cache */
-    bool label;     /* something other than the instruction before it leads here */
-    bool ends;      /* its default path goes no further */
-    bool unchecked; /* taking this branch need not look whether the segment is full */
+/* What does not depend on an instruction's displacement and immediates. */
+struct vt_shape {
+    bool native; /* it cannot run in the cache */
     bool uses_r11;
     bool writes_r11;
     bool rip_relative;
@@ -27,13 +22,23 @@ struct vt_unit_insn {
     uint8_t opcode; /* if it is in the one-byte map */
     uint8_t rex;
     uint8_t modrm_offset;
-    uint8_t base_high;     /* what the prefixes add to ModRM's base register */
-    uint8_t vvvv;          /* the register that a VEX or EVEX prefix names */
+    uint8_t base_high; /* what the prefixes add to ModRM's base register */
+    uint8_t vvvv;      /* the register that a VEX or EVEX prefix names */
+};
+
+struct vt_unit_insn {
+    uint64_t address;
+    const uint8_t *bytes;
+    struct vt_insn insn;
+    struct vt_shape shape;
+    bool label;            /* something other than the instruction before it leads here */
+    bool ends;             /* its default path goes no further */
+    bool unchecked;        /* taking this branch need not look whether the segment is full */
     uint8_t unchecked_run; /* the most such branches that may be taken in a row from here */
-    int32_t next;          /* the index of the instruction after it, or VT_OUTSIDE */
-    int32_t target;        /* that of its direct target */
-    int32_t end;           /* that of the end of its default path */
     struct vt_remaining remaining;
+    int32_t next;         /* the index of the instruction after it, or VT_OUTSIDE */
+    int32_t target;       /* that of its direct target */
+    int32_t end;          /* that of the end of its default path */
     uint64_t end_address; /* as in struct vt_word */
     uint32_t body;        /* its place in the cache */
     uint32_t exit;        /* 1 + the fixup of a branch whose stub could go just before it */
@@ -48,8 +53,7 @@ struct vt_unit {
     bool alone;
 
     /* Working memory, kept from one unit to the next. */
-    ZydisDecoder decoder;
-    ZydisDecoder full_decoder;
+    struct vt_shapes *shapes;
     struct vt_unit_insn *found;
     uint32_t *index_at; /* by offset in the code's range; valid where @starts has a bit */
     uint64_t *starts;

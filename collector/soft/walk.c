@@ -1,6 +1,9 @@
 #include "collector/soft/walk.h"
 
 #define GROUP_WORDS 8
+/* A decoder keeps 64 return addresses, and a memo leaves out the calls that end within its group.
+ */
+#define RETURN_DEPTH (64 - GROUP_WORDS / 2)
 #define PREFETCH_WORDS 512
 #define MEMO_BYTES 48
 #define MISSES_BEFORE_MEMOS 20000
@@ -46,12 +49,18 @@ void vt_walk_clear(struct vt_walk *walk)
 
 void vt_walk_forget_returns(struct vt_walk *walk)
 {
-    memset(walk->returns, 0, sizeof(walk->returns));
+    walk->returns[walk->at.return_top] = 0;
 }
 
-ALWAYS_INLINE uint64_t *return_at(struct vt_walk *walk, uint32_t index)
+ALWAYS_INLINE uint64_t *return_at(struct vt_walk *walk, uint8_t index)
 {
-    return &walk->returns[index % VT_RETURN_STACK];
+    return &walk->returns[index];
+}
+
+ALWAYS_INLINE void push_return(struct vt_walk *walk, struct vt_walk_state *at, uint64_t address)
+{
+    *return_at(walk, ++at->return_top) = address;
+    *return_at(walk, at->return_top - RETURN_DEPTH) = 0;
 }
 
 ALWAYS_INLINE void end_path(struct vt_walk *walk, struct vt_walk_state *at, uint64_t address,
@@ -61,16 +70,16 @@ ALWAYS_INLINE void end_path(struct vt_walk *walk, struct vt_walk_state *at, uint
 
     if (end == VT_END_RETURN) {
         if (G_LIKELY(*return_at(walk, at->return_top) == address && address)) {
-            *return_at(walk, at->return_top--) = 0;
+            at->return_top--;
             vt_pt_branches(&at->pt, branches + 1, 1);
             return;
         }
         /* Decoders differ on whether such a return pops; with an empty stack it cannot matter. */
-        vt_walk_forget_returns(walk);
+        *return_at(walk, at->return_top) = 0;
     }
     vt_pt_branches(&at->pt, branches, 0);
     if (end == VT_END_CALL || end == VT_END_INDIRECT_CALL)
-        *return_at(walk, ++at->return_top) = at->word->end_address;
+        push_return(walk, at, at->word->end_address);
     if (end <= VT_END_CALL)
         return;
     if (G_LIKELY(end < VT_END_CYCLE)) {
@@ -103,6 +112,7 @@ static size_t encode(struct vt_walk *walk, const uint32_t *ids, size_t count)
     const struct vt_word *words = walk->cache->words;
     uint32_t word_count = __atomic_load_n(&walk->cache->word_count, __ATOMIC_ACQUIRE);
     struct vt_walk_state at = walk->at;
+    uint64_t start_ns = walk->start_ns;
     size_t i = 0;
 
     for (; i < count && G_LIKELY(ids[i] < word_count); i++) {
@@ -110,9 +120,9 @@ static size_t encode(struct vt_walk *walk, const uint32_t *ids, size_t count)
 
         if (word->kind == VT_WORD_TAKEN)
             vt_pt_branches(&at.pt, at.word->remaining.branches - word->source_branches, 1);
-        else if (G_LIKELY(word->replaced_ns <= walk->start_ns && !is_excluded(word)))
+        else if (G_LIKELY(word->replaced_ns <= start_ns && !is_excluded(word)))
             end_path(walk, &at, word->address, vt_pt_user_ip);
-        else if (word->replaced_ns > walk->start_ns || !is_excluded(at.word))
+        else if (word->replaced_ns > start_ns || !is_excluded(at.word))
             break;
         at.path_end += word->lengthens;
         at.word = word;
@@ -153,7 +163,7 @@ static void study(struct lesson *lesson, const uint32_t *id)
     uint8_t end = walk->at.word->kind == VT_WORD_TAKEN || is_excluded(walk->at.word)
                       ? VT_END_JUMP
                       : before.word->remaining.end;
-    bool popped = walk->at.return_top == before.return_top - 1;
+    bool popped = walk->at.return_top == (uint8_t)(before.return_top - 1);
 
     lesson->usable &= end < VT_END_CYCLE && (end != VT_END_RETURN || popped);
     if (end == VT_END_CALL || end == VT_END_INDIRECT_CALL)
@@ -172,7 +182,11 @@ static void learn(const struct vt_walk *walk, const union group *group, struct v
     struct vt_group_memo *memo = &lesson.memo;
     struct vt_walk_state *at = &lesson.walk.at;
 
-    lesson.walk = *walk;
+    lesson.walk.at = walk->at;
+    lesson.walk.cache = walk->cache;
+    lesson.walk.start_ns = walk->start_ns;
+    for (uint8_t i = 0, top = at->return_top; i <= GROUP_WORDS; i++, top--)
+        lesson.walk.returns[top] = walk->returns[top];
     lesson.memo = (struct vt_group_memo){*group, walk->at.word};
     lesson.usable = true;
     at->pt = (struct vt_pt_writer){lesson.bytes, .bits = 1};
@@ -212,7 +226,7 @@ ALWAYS_INLINE bool differ(const union group *a, const union group *b)
 {
     two_pairs bits = {0};
 
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (size_t i = 0; i < G_N_ELEMENTS(a->vectors); i++)
         bits |= a->vectors[i] ^ b->vectors[i];
     return bits[0] | bits[1];
@@ -226,10 +240,9 @@ ALWAYS_INLINE bool recall(struct vt_walk *walk, struct vt_walk_state *at, const 
     for (unsigned i = 0; i < memo->pops; i++)
         if (*return_at(walk, at->return_top - i) != memo->returns[i])
             return false;
-    for (unsigned i = 0; i < memo->pops; i++)
-        *return_at(walk, at->return_top--) = 0;
+    at->return_top -= memo->pops;
     for (unsigned i = 0; i < memo->pushes; i++)
-        *return_at(walk, ++at->return_top) = memo->returns[memo->pops + i];
+        push_return(walk, at, memo->returns[memo->pops + i]);
     vt_pt_branches(&at->pt, memo->first_count, memo->first_branches);
     if (memo->first_ip) {
         vt_pt_user_ip(&at->pt, VT_PT_TIP, memo->first_ip);

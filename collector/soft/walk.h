@@ -8,8 +8,6 @@
 #include "collector/soft/cache.h"
 #include "lib/pt/packets.h"
 
-/* The depth of the processor's stack for return compression. */
-#define VT_RETURN_STACK 64
 /* The most that one word writes. */
 #define VT_WORD_MAX_BYTES 64
 
@@ -18,14 +16,14 @@ struct vt_walk_state {
     struct vt_pt_writer pt;
     const struct vt_word *word; /* the last one */
     uint64_t path_end;          /* the piece's instructions, once that word's path has ended */
-    uint32_t return_top;
+    uint8_t return_top;
 };
 
 struct vt_walk {
     struct vt_walk_state at;
     const struct vt_cache *cache;
-    uint64_t start_ns;                 /* of the piece */
-    uint64_t returns[VT_RETURN_STACK]; /* circular; 0 where it is empty */
+    uint64_t start_ns;               /* of the piece */
+    uint64_t returns[UINT8_MAX + 1]; /* for return compression: circular, and down to a 0 */
 
     struct vt_group_memo *memos; /* NULL until the thread proves busy */
     size_t memo_count;           /* a power of two */

@@ -81,7 +81,7 @@ bool vt_logging_prepare(struct vt_logging *logging, const struct vt_code *code,
     logging->operands.size = 0;
     if (insn->label)
         logging->room = 0;
-    if (insn->native)
+    if (insn->shape.native)
         return false;
     if (logging->cache->detailed)
         vt_operands_of(insn->bytes, insn->insn.size, &logging->operands);

@@ -1,0 +1,17 @@
+/*
+ * What the translator needs to know of each instruction, from Zydis.
+ *
+ * All of that but a branch's target follows from the bytes before the displacement and the
+ * immediates. A program has only a few thousand such shapes, so each is decoded once.
+ */
+#pragma once
+
+#include "collector/soft/unit.h"
+
+struct vt_shapes *vt_shapes_new(void);
+void vt_shapes_free(struct vt_shapes *shapes);
+
+/* Starts @insn from the @size @bytes at @address. If they hold none, it is native and this false.
+ */
+bool vt_shapes_decode(struct vt_shapes *shapes, const uint8_t *bytes, size_t size, uint64_t address,
+                      struct vt_unit_insn *insn);

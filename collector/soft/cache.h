@@ -34,10 +34,11 @@ struct vt_remaining {
     uint8_t end; /* enum vt_path_end */
 };
 
+/* The walk takes the top bit as a branch's outcome, and the rest as a mask for the path's end. */
 enum vt_word_kind {
-    VT_WORD_TAKEN,   /* a branch left the path, with @source_branches still remaining */
-    VT_WORD_ARRIVED, /* the path ended, and led here */
-    VT_WORD_PROBE,   /* names a probe's place, in a sample */
+    VT_WORD_TAKEN = 0x80,   /* a branch left the path, with @source_branches still remaining */
+    VT_WORD_ARRIVED = 0x07, /* the path ended, and led here */
+    VT_WORD_PROBE = 0x0f,   /* names a probe's place, in a sample */
 };
 
 struct vt_word {

@@ -13,6 +13,8 @@
 #define SPIN_NS (60 * VT_US)
 /* About as long as it takes to leave the cache and come back. */
 #define DROWSY_WORDS 100000
+/* A question waits for at most this many to be encoded. */
+#define SLICE_WORDS 1024
 #define NAP_NS (100 * VT_MS)
 /* A recording that is cut short loses at most about this much. */
 #define PIECE_MAX_AGE_NS VT_SECOND
@@ -32,7 +34,10 @@ static void report_progress(struct vt_area *area)
         syscall(SYS_futex, &area->progress, FUTEX_WAKE, 1);
 }
 
-/* Encodes up to the end of the next segment. Without @partly, only if the thread has filled it. */
+/*
+ * Encodes up to the end of the next segment. Without @partly, only if the thread has filled it, and
+ * only until the thread has a question.
+ */
 static bool drain_segment(struct vt_companion *companion, bool partly)
 {
     const struct vt_slot *slot = companion->slot;
@@ -43,8 +48,15 @@ static bool drain_segment(struct vt_companion *companion, bool partly)
 
     if (!backlog || (backlog < size && !partly))
         return false;
-    size = MIN(size, backlog);
-    vt_encoder_add(&companion->encoder, slot->area->ring + companion->drained / 4, size / 4);
+
+    const uint32_t *log = slot->area->ring + companion->drained / 4;
+    size_t count = MIN(size, backlog) / 4, done = 0;
+
+    vt_clock_update(&companion->encoder.clock);
+    do
+        done += vt_encoder_add(&companion->encoder, log + done, count - done, SLICE_WORDS);
+    while (done < count && (partly || LOAD(slot->area->asked) == companion->seen));
+    size = 4 * done;
     companion->drained = (companion->drained + size) & mask;
     STORE(slot->area->drained, companion->drained);
     if (backlog - size <= slot->ring_size / 2)
@@ -169,6 +181,7 @@ static bool read_log(struct vt_companion *companion)
 static void serve(struct vt_companion *companion)
 {
     struct vt_area *area = companion->slot->area;
+    uint64_t awake_until_ns = 0;
 
     for (;;) {
         uint32_t bell = LOAD(area->bell);
@@ -183,8 +196,12 @@ static void serve(struct vt_companion *companion)
         if (!running)
             return;
         if (answered)
-            spin_for_bell(companion, bell, vt_now_ns() + SPIN_NS);
-        else if (!drained && !wait_for_bell(area, bell))
+            awake_until_ns = vt_now_ns() + SPIN_NS;
+        if (answered || drained)
+            continue;
+        if (vt_now_ns() < awake_until_ns)
+            spin_for_bell(companion, bell, awake_until_ns);
+        if (!wait_for_bell(area, bell))
             catch_up(companion);
     }
 }

@@ -9,6 +9,7 @@
 
 #define CLOSING_BYTES 4096
 #define RING_BYTES_PER_MEMO 128
+#define WORDS_BEFORE_MEMOS 160000
 #define AFTERMATH_BYTES 256
 #define WINDOW_BATCH 1024
 #define EVENTS_MAX_SIZE (2 << 20)
@@ -19,8 +20,10 @@ void vt_encoder_init(struct vt_encoder *encoder, const struct vt_cache *cache,
                      struct vt_output *output, uint32_t stream, size_t ring_size)
 {
     *encoder = (struct vt_encoder){output, stream, MIN(ring_size, VT_PIECE_MAX_SIZE)};
-    encoder->walk = (struct vt_walk){
-        .at.word = &disabled, .cache = cache, .memo_count = ring_size / RING_BYTES_PER_MEMO};
+    encoder->walk = (struct vt_walk){.at.word = &disabled,
+                                     .cache = cache,
+                                     .memo_count = ring_size / RING_BYTES_PER_MEMO,
+                                     .rest = WORDS_BEFORE_MEMOS};
     encoder->muted_word = &disabled;
     vt_clock_init(&encoder->clock);
     encoder->now_ns = encoder->clock.later.time_ns;
@@ -402,13 +405,12 @@ static const uint32_t *add_in_window(struct vt_encoder *encoder, const uint32_t 
                                  : add_special(encoder, log, end);
 }
 
-void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t count)
+size_t vt_encoder_add(struct vt_encoder *encoder, const uint32_t *first, size_t count,
+                      size_t enough)
 {
-    const uint32_t *end = log + count;
+    const uint32_t *log = first, *end = log + count, *pause = log + MIN(count, enough);
 
-    vt_clock_update(&encoder->clock);
-    encoder->totals.words += count;
-    while (log < end) {
+    while (log < pause) {
         if (encoder->window.open) {
             const uint32_t *start = log;
 
@@ -417,13 +419,15 @@ void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t coun
             continue;
         }
 
-        const uint32_t *limit = log + make_room_for_words(encoder, end - log);
+        const uint32_t *limit = log + make_room_for_words(encoder, pause - log);
 
         log = take_words(encoder, log, limit);
         if (log < limit)
             log = vt_log_is_quick(*log) ? vt_encoder_take_quick(encoder, log, limit, end)
                                         : add_special(encoder, log, end);
     }
+    encoder->totals.words += log - first;
+    return log - first;
 }
 
 void vt_encoder_syscall(struct vt_encoder *encoder, const struct vt_log_syscall *call)

@@ -80,8 +80,12 @@ static inline double vt_logging_cost_ns(struct vt_encoder_totals totals)
 void vt_encoder_init(struct vt_encoder *encoder, const struct vt_cache *cache,
                      struct vt_output *output, uint32_t stream, size_t ring_size);
 
-/* Encodes @count words of log, which hold only whole records and lie in one segment. */
-void vt_encoder_add(struct vt_encoder *encoder, const uint32_t *log, size_t count);
+/*
+ * Encodes from @count words of log, which hold only whole records and lie in one segment, until it
+ * has taken @enough. Returns how many it took. The caller keeps the clock up to date.
+ */
+size_t vt_encoder_add(struct vt_encoder *encoder, const uint32_t *first, size_t count,
+                      size_t enough);
 
 /* Moves time on to @tsc, and stamps the piece's @instruction with it. */
 void vt_encoder_put_time(struct vt_encoder *encoder, uint64_t instruction, uint64_t tsc);

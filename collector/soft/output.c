@@ -1,6 +1,7 @@
 #include "collector/soft/output.h"
 
 #include "collector/soft/events.h"
+#include "lib/base/background.h"
 #include "lib/base/lock.h"
 
 #define MAX_BACKLOG (48 << 20)
@@ -84,8 +85,8 @@ struct vt_output *vt_output_new(struct vt_session *session)
 
     output->session = session;
     output->trace_writers =
-        g_thread_pool_new(write_trace, output, MAX(g_get_num_processors() / 2, 1), FALSE, NULL);
-    output->event_writer = g_thread_pool_new(write_events, output, 1, FALSE, NULL);
+        vt_background_pool_new(write_trace, output, MAX(g_get_num_processors() / 2, 1));
+    output->event_writer = vt_background_pool_new(write_events, output, 1);
     output->finisher = vt_finisher_new(session);
     output->spare_buffers = g_async_queue_new_full(g_free);
     output->spare_events = g_async_queue_new_full((GDestroyNotify)g_byte_array_unref);

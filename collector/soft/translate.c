@@ -329,11 +329,13 @@ static void emit_return(struct translation *t, const struct vt_unit_insn *insn)
 
 static void begin_copy(struct translation *t, const struct vt_unit_insn *insn)
 {
+    if (t->copying)
+        return;
+
     struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
 
     mark.where = VT_WHERE_COPY;
-    if (!t->copying)
-        vt_cache_mark(t->cache, mark);
+    vt_cache_mark(t->cache, mark);
 }
 
 /* Goes on along the default path, or leaves it at its end. */
@@ -382,24 +384,28 @@ static void emit_control(struct translation *t, const struct vt_unit_insn *insn,
     t->copying = false;
 }
 
+static struct vt_mark mark_after(const struct vt_unit_insn *insn)
+{
+    return vt_mark_at(
+        insn->address + insn->insn.size,
+        (struct vt_remaining){insn->remaining.instructions - 1, insn->remaining.branches});
+}
+
 static void emit_plain(struct translation *t, const struct vt_unit_insn *insn, int32_t index)
 {
-    struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
-
     if (insn->shape.uses_r11)
-        swap_r11(t, true, mark);
+        swap_r11(t, true, vt_mark_at(insn->address, insn->remaining));
     begin_copy(t, insn);
     t->copying = vt_operand_copy(t->cache, insn);
     t->r11_changed |= insn->shape.writes_r11;
-    mark.address += insn->insn.size;
-    mark.instructions--;
     if (t->cache->owes_from) {
-        swap_r11(t, false, mark);
-        vt_logging_after(&t->logging, mark);
+        swap_r11(t, false, mark_after(insn));
+        vt_logging_after(&t->logging, mark_after(insn));
         t->copying = false;
     }
-    if (insn->ends || insn->next != index + 1 || t->unit->insns[insn->next].label)
-        swap_r11(t, false, mark);
+    if (t->cache->swapped &&
+        (insn->ends || insn->next != index + 1 || t->unit->insns[insn->next].label))
+        swap_r11(t, false, mark_after(insn));
     flow_to(t, index, next_of(t, insn));
 }
 

@@ -6,14 +6,16 @@
 #define RETURN_DEPTH (64 - GROUP_WORDS / 2)
 #define PREFETCH_WORDS 512
 #define MEMO_BYTES 48
-#define MISSES_BEFORE_MEMOS 20000
 /* Learning takes as long again as encoding, so code that seldom repeats is seldom learnt. */
 #define MISSES_PER_LESSON 8
 /* A miss wastes what this many hits save. Where they do not make up for it, the memos get a rest.
  */
-#define MISS_COST 2
+#define MISS_COST 3
 #define MAX_CREDIT 2048
-#define REST_GROUPS 4096
+/* Each rest in a row is twice as long as the last. */
+#define FIRST_REST_WORDS 32768
+#define MAX_RESTS 4
+#define RESTING_STRIDE 128
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
@@ -106,29 +108,71 @@ static bool is_excluded(const struct vt_word *word)
     return word->remaining.end == VT_END_DISABLED;
 }
 
-/* Returns how many of the @count words it took. */
-static size_t encode(struct vt_walk *walk, const uint32_t *ids, size_t count)
+/*
+ * Takes branches, jumps, calls and matching returns, up to any other word or to a packet's worth of
+ * outcomes. It treats them all alike, since the processor cannot predict which comes next.
+ */
+static G_GNUC_NO_INLINE const uint32_t *encode_plain(struct vt_walk *walk, const uint32_t *log,
+                                                     const uint32_t *end)
 {
-    const struct vt_word *words = walk->cache->words;
+    const struct vt_word *words = walk->cache->words, *last = walk->at.word;
     uint32_t word_count = __atomic_load_n(&walk->cache->word_count, __ATOMIC_ACQUIRE);
-    struct vt_walk_state at = walk->at;
-    uint64_t start_ns = walk->start_ns;
-    size_t i = 0;
+    uint64_t bits = walk->at.pt.bits, path_end = walk->at.path_end;
+    uint8_t top = walk->at.return_top;
 
-    for (; i < count && G_LIKELY(ids[i] < word_count); i++) {
-        const struct vt_word *word = &words[ids[i]];
+    for (; log < end && bits <= UINT32_MAX; log++) {
+        uint32_t id = __atomic_load_n(log, __ATOMIC_RELAXED);
+        const struct vt_word *word = &words[id];
 
-        if (word->kind == VT_WORD_TAKEN)
-            vt_pt_branches(&at.pt, at.word->remaining.branches - word->source_branches, 1);
-        else if (G_LIKELY(word->replaced_ns <= start_ns && !is_excluded(word)))
-            end_path(walk, &at, word->address, vt_pt_user_ip);
-        else if (word->replaced_ns > start_ns || !is_excluded(at.word))
+        if (G_UNLIKELY(id >= word_count || word->replaced_ns || is_excluded(word)))
             break;
-        at.path_end += word->lengthens;
-        at.word = word;
+
+        uint64_t ends = last->remaining.end & word->kind, returns = ends / VT_END_RETURN;
+
+        if (G_UNLIKELY(ends > VT_END_RETURN || (walk->returns[top] ^ word->address) & -returns))
+            break;
+        bits <<= (last->remaining.branches - word->source_branches + returns) & 31;
+        bits |= word->kind / VT_WORD_TAKEN | returns;
+        walk->returns[(uint8_t)(top + 1)] = last->end_address;
+        top += ends - 3 * returns;
+        walk->returns[(uint8_t)(top - RETURN_DEPTH)] = 0;
+        path_end += word->lengthens;
+        last = word;
     }
-    walk->at = at;
-    return i;
+    walk->at =
+        (struct vt_walk_state){{walk->at.pt.out, walk->at.pt.last_ip, bits}, last, path_end, top};
+    vt_pt_branches(&walk->at.pt, 0, 0);
+    return log;
+}
+
+/* False if the walk stops at this word. */
+static bool encode_one(struct vt_walk *walk, uint32_t id)
+{
+    struct vt_walk_state *at = &walk->at;
+
+    if (id >= __atomic_load_n(&walk->cache->word_count, __ATOMIC_ACQUIRE))
+        return false;
+
+    const struct vt_word *word = &walk->cache->words[id];
+
+    if (word->kind == VT_WORD_TAKEN)
+        vt_pt_branches(&at->pt, at->word->remaining.branches - word->source_branches, 1);
+    else if (G_LIKELY(word->replaced_ns <= walk->start_ns && !is_excluded(word)))
+        end_path(walk, at, word->address, vt_pt_user_ip);
+    else if (word->replaced_ns > walk->start_ns || !is_excluded(at->word))
+        return false;
+    at->path_end += word->lengthens;
+    at->word = word;
+    return true;
+}
+
+/* Returns where it stopped. */
+static const uint32_t *encode(struct vt_walk *walk, const uint32_t *log, const uint32_t *end)
+{
+    while ((log = encode_plain(walk, log, end)) < end &&
+           encode_one(walk, __atomic_load_n(log, __ATOMIC_RELAXED)))
+        log++;
+    return log;
 }
 
 /* What a group comes to when no branches are pending before it. */
@@ -158,7 +202,7 @@ static void study(struct lesson *lesson, const uint32_t *id)
     struct vt_group_memo *memo = &lesson->memo;
     struct vt_walk_state before = walk->at;
 
-    lesson->usable &= encode(walk, id, 1) == 1;
+    lesson->usable &= encode_one(walk, *id);
 
     uint8_t end = walk->at.word->kind == VT_WORD_TAKEN || is_excluded(walk->at.word)
                       ? VT_END_JUMP
@@ -276,46 +320,54 @@ static G_GNUC_NO_INLINE const uint32_t *recall_groups(struct vt_walk *walk, cons
     return log;
 }
 
-/* Takes up to a group the long way. Returns false if it stopped before that. */
-static bool encode_group(struct vt_walk *walk, const uint32_t **log, const uint32_t *end,
-                         bool to_learn)
+/* Takes up to @count words the long way. Returns false if it stopped before that. */
+static bool encode_some(struct vt_walk *walk, const uint32_t **log, const uint32_t *end,
+                        size_t count)
 {
-    size_t count = MIN(end - *log, GROUP_WORDS);
-    union group group;
+    end = MIN(end, *log + count);
+    for (size_t i = 0; i < count; i += 64 / sizeof(**log))
+        __builtin_prefetch(*log + i + PREFETCH_WORDS);
+    *log = encode(walk, *log, end);
+    return *log == end;
+}
 
-    /* The target could change a word between its check and its use. */
-    memcpy(&group, *log, sizeof(group));
-    for (size_t i = 0; i < GROUP_WORDS; i++)
-        __builtin_prefetch(&walk->cache->words[(*log)[i + 3UL * GROUP_WORDS] % VT_MAX_WORDS]);
-    __builtin_prefetch(*log + PREFETCH_WORDS);
-    if (to_learn && count == GROUP_WORDS)
+/* Recalls groups, and takes the first that it does not know the long way. */
+static bool try_memos(struct vt_walk *walk, const uint32_t **log, const uint32_t *end)
+{
+    const uint32_t *start = *log;
+
+    *log = recall_groups(walk, start, end);
+    walk->credit = MIN(walk->credit + (*log - start) / GROUP_WORDS - MISS_COST, MAX_CREDIT);
+    if (walk->credit == MAX_CREDIT)
+        walk->rests = 0;
+    if (walk->credit < -MAX_CREDIT) {
+        walk->credit = 0;
+        walk->rest = FIRST_REST_WORDS << walk->rests;
+        walk->rests += walk->rests < MAX_RESTS;
+    }
+    if (++walk->misses % MISSES_PER_LESSON == 0 && end - *log >= GROUP_WORDS) {
+        union group group;
+
+        /* The target could change a word between its check and its use. */
+        memcpy(&group, *log, sizeof(group));
         learn(walk, &group, slot_for(walk, *log));
-
-    size_t taken = encode(walk, group.words, count);
-
-    *log += taken;
-    return taken == count;
+    }
+    return encode_some(walk, log, end, GROUP_WORDS);
 }
 
 const uint32_t *vt_walk_words(struct vt_walk *walk, const uint32_t *log, const uint32_t *end)
 {
-    if (!walk->memos && walk->misses > MISSES_BEFORE_MEMOS)
-        walk->memos = g_aligned_alloc0(walk->memo_count, sizeof(*walk->memos), 64);
-    while (log < end) {
-        bool tries = walk->memos && !walk->rest;
+    for (bool goes_on = true; goes_on && log < end;) {
         const uint32_t *start = log;
 
-        if (tries) {
-            log = recall_groups(walk, log, end);
-            walk->credit = MIN(walk->credit + (log - start) / GROUP_WORDS - MISS_COST, MAX_CREDIT);
+        if (walk->rest > 0) {
+            goes_on = encode_some(walk, &log, end, RESTING_STRIDE);
+            walk->rest -= log - start;
+            continue;
         }
-        walk->rest -= walk->rest > 0;
-        if (walk->credit < -MAX_CREDIT) {
-            walk->credit = 0;
-            walk->rest = REST_GROUPS;
-        }
-        if (!encode_group(walk, &log, end, ++walk->misses % MISSES_PER_LESSON == 0 && tries))
-            break;
+        if (!walk->memos)
+            walk->memos = g_aligned_alloc0(walk->memo_count, sizeof(*walk->memos), 64);
+        goes_on = try_memos(walk, &log, end);
     }
     return log;
 }

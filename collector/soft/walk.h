@@ -29,7 +29,8 @@ struct vt_walk {
     size_t memo_count;           /* a power of two */
     uint64_t misses;
     int64_t credit;
-    uint32_t rest;
+    int64_t rest; /* words to take without the memos */
+    unsigned rests;
 };
 
 void vt_walk_clear(struct vt_walk *walk);

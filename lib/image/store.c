@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "lib/base/background.h"
 #include "lib/base/lock.h"
 #include "lib/image/companions.h"
 #include "lib/image/extents.h"
@@ -202,8 +203,8 @@ struct vt_store *vt_store_new(struct vt_writer *writer)
     struct vt_store *store = g_new0(struct vt_store, 1);
 
     store->writer = writer;
-    store->code_writer = g_thread_pool_new(write_code, store, 1, FALSE, NULL);
-    store->debug_writer = g_thread_pool_new(write_debug, store, 1, FALSE, NULL);
+    store->code_writer = vt_background_pool_new(write_code, store, 1);
+    store->debug_writer = vt_background_pool_new(write_debug, store, 1);
     store->hashed_sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     store->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     store->images = g_ptr_array_new_with_free_func((GDestroyNotify)vt_image_free);

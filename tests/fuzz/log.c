@@ -156,7 +156,7 @@ static void run(struct vt_cursor input)
         supervise(&encoder, action);
         /* Repeating it fills pieces from a small input. */
         for (unsigned rounds = action % 8 == 7 ? action / 8 + 1 : 1; rounds; rounds--)
-            vt_encoder_add(&encoder, ring + 1, count);
+            vt_encoder_add(&encoder, ring + 1, count, SIZE_MAX);
     }
     vt_encoder_mute(&encoder, 0);
     if (encoder.piece)

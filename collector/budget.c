@@ -14,6 +14,8 @@
 /* A debt up to this is repaid in one wait, and a larger one over several. */
 #define SMALL_DEBT_NS (10 * VT_MS)
 #define INSTALMENTS 32
+/* The first bursts mostly translate. The share of this long is spent ahead, to get that done. */
+#define ADVANCE_NS VT_SECOND
 #define LOAD_WINDOW_NS (200 * VT_MS)
 
 struct cpu_ticks {
@@ -87,7 +89,7 @@ static gboolean begin_burst(void *data);
 static gboolean plan_burst(void *data)
 {
     struct vt_budget *budget = data;
-    double debt_ns = total_cost_ns(budget) - budget->repaid_ns;
+    double debt_ns = MAX(total_cost_ns(budget) - budget->repaid_ns, 0);
     double repayment_ns = CLAMP(debt_ns / INSTALMENTS, MIN(debt_ns, SMALL_DEBT_NS), debt_ns);
     double period_ms = repayment_ns / budget->share / VT_MS * g_random_double_range(0.5, 1.5);
 
@@ -128,6 +130,7 @@ struct vt_budget *vt_budget_new(const struct vt_sources *sources, double percent
 
     *budget = (struct vt_budget){sources, percent / 100 * SHARE_TO_SPEND, .ticks = read_ticks(),
                                  .own_cpu_ns = vt_process_cpu_ns(getpid())};
+    budget->repaid_ns = MIN(budget->share * ADVANCE_NS, SMALL_DEBT_NS);
     budget->start_ns = budget->last_burst_ns = vt_now_ns();
     budget->timer = g_timeout_add(1, begin_burst, budget);
     return budget;

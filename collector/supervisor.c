@@ -363,8 +363,9 @@ static void write_end(struct supervisor *supervisor, uint64_t end_ns)
 {
     struct vt_record_result *result = supervisor->result;
     const GError *error = supervisor->error;
+    bool has_budget = supervisor->session.options->budget_percent;
     struct vt_end_record record = {end_ns, error ? VT_END_EARLY : 0,
-                                   (uint32_t)(result->overhead_percent * 1e4)};
+                                   MAX((uint32_t)(result->overhead_percent * 1e4), has_budget)};
 
     vt_writer_text_record(supervisor->session.writer, VT_RECORD_END, &record, sizeof(record),
                           error ? error->message : supervisor->ending_reason);

@@ -43,6 +43,15 @@ static void note_inferences(const struct vt_flow *flow, struct vt_table *table)
                       frames, flow->inferred_frames == 1 ? "place" : "places");
 }
 
+double vt_reading_overhead_percent(const struct vt_reading *reading)
+{
+    uint32_t most_ppm = 0;
+
+    for (size_t i = 0; i < reading->input_count; i++)
+        most_ppm = MAX(most_ppm, reading->inputs[i].model->end.overhead_ppm);
+    return most_ppm / 1e4;
+}
+
 void vt_reading_qualify(const struct vt_reading *reading, struct vt_table *table)
 {
     table->exact &= reading->exact;
@@ -50,6 +59,9 @@ void vt_reading_qualify(const struct vt_reading *reading, struct vt_table *table
     if (reading->estimated)
         vt_table_note(table, "counts are estimates (~), scaled up from bursts of trace: record "
                              "with --full for exact ones");
+    if (vt_reading_overhead_percent(reading) > 0)
+        vt_table_note(table, "recording was observed to cost the target %.1f%% of its time",
+                      vt_reading_overhead_percent(reading));
     for (size_t i = 0; i < reading->input_count; i++) {
         note_losses(&reading->inputs[i], reading->has_run, table);
         note_inferences(reading->inputs[i].flow, table);

@@ -104,6 +104,9 @@ double vt_reading_share(const struct vt_reading *reading, struct vt_cost cost);
 /* Marks @table as inexact or estimated, with notes that say why. `report` does it for each view. */
 void vt_reading_qualify(const struct vt_reading *reading, struct vt_table *table);
 
+/* What a budget observed, at most in any input; or 0 if none had a budget. */
+double vt_reading_overhead_percent(const struct vt_reading *reading);
+
 /* For a view that shows times: adds the notes on what they mean. */
 void vt_reading_qualify_times(const struct vt_reading *reading, struct vt_table *table);
 

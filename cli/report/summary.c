@@ -23,6 +23,7 @@ static const struct vt_column columns[] = {
     {"time_ns"},
     {"wait_ns"},
     {"stall_ns"},
+    {"overhead_percent"},
     {0},
 };
 
@@ -62,6 +63,8 @@ void vt_row_set_summary(json_object *row, const struct vt_reading *reading,
     vt_row_set_count(row, "time_ns", reading->cost.ns);
     vt_row_set_count(row, "wait_ns", reading->cost.wait_ns);
     vt_row_set_count(row, "stall_ns", stall_ns);
+    if (vt_reading_overhead_percent(reading) > 0)
+        vt_row_set_real(row, "overhead_percent", vt_reading_overhead_percent(reading));
 }
 
 static void note_waiting(const struct vt_reading *reading, struct vt_table *table)

@@ -307,6 +307,8 @@ void vt_asm_link_short(struct vt_asm *a, uint32_t displacement, uint32_t to)
 {
     int32_t distance = (int32_t)(to - (displacement + 1));
 
+    if (!displacement)
+        return;
     g_assert(distance == (int8_t)distance);
     ((volatile int8_t *)a->base)[displacement] = (int8_t)distance;
 }

@@ -108,7 +108,7 @@ void vt_asm_align_link(struct vt_asm *a);
 /* Pads, with code that must not run, to a multiple of @size. */
 void vt_asm_align(struct vt_asm *a, uint32_t size);
 
-/* Short branches, which vt_asm_link_short() aims afterwards. */
+/* Short branches, which vt_asm_link_short() aims afterwards. It takes 0 for no branch. */
 uint32_t vt_asm_short_jump(struct vt_asm *a);
 uint32_t vt_asm_short_branch(struct vt_asm *a, unsigned condition);
 uint32_t vt_asm_jrcxz(struct vt_asm *a);

@@ -157,6 +157,7 @@ static void entering(void *data, struct vt_thread *thread)
         return;
     bursts->entered = true;
     bursts->start_cpu_ns = vt_process_thread_cpu_ns(thread->tid);
+    thread->companion->slot->area->spun_ticks = 0;
     bursts->start = thread->companion->encoder.totals;
 }
 
@@ -164,19 +165,20 @@ static void account(struct vt_bursts *bursts, struct vt_thread *thread, uint64_t
 {
     VT_LOCKED(&thread->companion->lock);
     struct vt_encoder *encoder = &thread->companion->encoder;
-    uint64_t spun_ns = encoder->totals.spun_ns - bursts->start.spun_ns;
-    double busy_ns = (double)MAX(cpu_ns - MIN(spun_ns, cpu_ns), STOP_NS);
+    double spun_ns = (double)thread->companion->slot->area->spun_ticks * encoder->clock.ns_per_tick;
+    double busy_ns = MAX((double)cpu_ns - spun_ns, STOP_NS);
     bool in_windows = encoder->totals.window_words > bursts->start.window_words;
     double native_ns =
         MAX(busy_ns - vt_logging_cost_ns(encoder->totals) + vt_logging_cost_ns(bursts->start),
             busy_ns / (in_windows ? MAX_WINDOW_SLOWDOWN : MAX_SLOWDOWN));
+    uint64_t stalled_ns = encoder->totals.stalled_ns - bursts->start.stalled_ns;
+    /* A burst that mostly waited for translation saw little, and leaves the rest to later ones. */
+    double weight = MAX((double)bursts->unsampled_ns / (native_ns + (double)stalled_ns), 1);
 
-    bursts->cost_ns += STOP_NS + (uint64_t)(busy_ns - native_ns) + encoder->totals.stalled_ns -
-                       bursts->start.stalled_ns;
+    bursts->cost_ns += STOP_NS + (uint64_t)(busy_ns - native_ns) + stalled_ns;
     if (encoder->piece || encoder->next_position > thread->companion->span_position) {
-        vt_companion_write_span(thread->companion, VT_QUALITY_ESTIMATED,
-                                MAX((double)bursts->unsampled_ns / native_ns, 1));
-        bursts->unsampled_ns = 0;
+        vt_companion_write_span(thread->companion, VT_QUALITY_ESTIMATED, weight);
+        bursts->unsampled_ns -= MIN((uint64_t)(weight * native_ns), bursts->unsampled_ns);
     }
     vt_encoder_flush(encoder);
 }

@@ -27,18 +27,18 @@ static void group_free(void *data)
     g_free(group);
 }
 
-static void set_listed(struct vt_cache *cache, bool detailed, uint16_t slot, uint32_t entry)
+static void set_listed(struct vt_cache *cache, bool second, uint16_t slot, uint32_t entry)
 {
-    cache->listed[detailed][slot] = entry;
-    __atomic_store_n(&cache->shared->lookup[detailed][slot], entry, __ATOMIC_RELEASE);
+    cache->listed[second][slot] = entry;
+    __atomic_store_n(&cache->shared->lookup[second][slot], entry, __ATOMIC_RELEASE);
 }
 
 static void start_lookup(struct vt_cache *cache)
 {
     vt_stub_lookup(cache);
-    cache->shared->lookup_resume[cache->detailed] = cache->lookup[cache->detailed];
+    cache->shared->lookup_resume[cache->second] = cache->lookup[cache->second];
     for (uint32_t slot = 0; slot < VT_LOOKUP_SLOTS; slot++)
-        set_listed(cache, cache->detailed, slot, cache->lookup_miss);
+        set_listed(cache, cache->second, slot, cache->lookup_miss);
 }
 
 struct vt_cache *vt_cache_new(struct vt_shared *shared)
@@ -65,9 +65,10 @@ struct vt_cache *vt_cache_new(struct vt_shared *shared)
     return cache;
 }
 
-void vt_cache_allow_windows(struct vt_cache *cache)
+void vt_cache_allow(struct vt_cache *cache, enum vt_second kind)
 {
-    cache->logs_allocations = cache->detailed = true;
+    cache->second_kind = kind;
+    cache->second = true;
     start_lookup(cache);
 }
 
@@ -141,11 +142,11 @@ static void drop_label(struct vt_cache *cache, struct vt_label *label)
 
     if (label->listed) {
         fail_check(cache, label->check_passed);
-        if (cache->listed[label->detailed][slot] == label->check_entry)
-            set_listed(cache, label->detailed, slot, label->next_listed);
+        if (cache->listed[label->second][slot] == label->check_entry)
+            set_listed(cache, label->second, slot, label->next_listed);
     }
     *label = (struct vt_label){.address = label->address,
-                               .detailed = label->detailed,
+                               .second = label->second,
                                .call_stub = label->call_stub,
                                .jump_stub = label->jump_stub,
                                .first_link = label->first_link};
@@ -165,7 +166,7 @@ void vt_cache_drop_group(struct vt_cache *cache, struct vt_group *group)
 
 static void *label_key(const struct vt_cache *cache, uint64_t address)
 {
-    return (void *)(address << 1 | cache->detailed);
+    return (void *)(address << 1 | cache->second);
 }
 
 struct vt_label *vt_cache_find_label(const struct vt_cache *cache, uint64_t address)
@@ -185,7 +186,7 @@ struct vt_label *vt_cache_label(struct vt_cache *cache, uint64_t address)
         label = (struct vt_label *)cache->label_blocks->pdata[count / LABELS_PER_BLOCK] +
                 count % LABELS_PER_BLOCK;
         label->address = address;
-        label->detailed = cache->detailed;
+        label->second = cache->second;
         g_hash_table_insert(cache->labels, label_key(cache, address), label);
     }
     return label;
@@ -239,9 +240,9 @@ void vt_cache_list(struct vt_cache *cache, struct vt_label *label)
     if (label->listed)
         return;
     label->listed = true;
-    label->next_listed = cache->listed[label->detailed][slot];
+    label->next_listed = cache->listed[label->second][slot];
     vt_asm_link(&cache->code, label->check_failed, label->next_listed);
-    set_listed(cache, label->detailed, slot, label->check_entry);
+    set_listed(cache, label->second, slot, label->check_entry);
 }
 
 /* Ranges only ever grow, so the runtime may read them while they change. */

@@ -105,7 +105,7 @@ struct vt_label {
     uint32_t check_passed, check_failed; /* the displacements after that check */
     uint32_t next_listed;                /* what the lookup table held before this entry */
     bool listed;
-    bool detailed;
+    bool second;
     uint32_t call_stub, jump_stub; /* these ask for a translation */
     uint32_t first_link;
 };
@@ -114,6 +114,13 @@ struct vt_label {
 struct vt_quick_jump {
     uint32_t word;
     uint32_t displacement;
+};
+
+/* What the second translation is. */
+enum vt_second {
+    VT_SECOND_NONE,
+    VT_SECOND_DETAILED, /* for `--memory`, under which both log allocations */
+    VT_SECOND_SILENT,
 };
 
 struct vt_cache {
@@ -126,8 +133,8 @@ struct vt_cache {
     struct vt_mark *marks;
     uint32_t mark_count;
     uint64_t owes_from; /* if not 0, marks from this address on owe a record */
-    bool detailed;      /* which translation is being made, and whose labels are found */
-    bool logs_allocations;
+    bool second;        /* which translation is being made, and whose labels are found */
+    enum vt_second second_kind;
     GHashTable *labels;
     GPtrArray *label_blocks;
     GArray *links;
@@ -147,8 +154,14 @@ struct vt_cache {
 struct vt_cache *vt_cache_new(struct vt_shared *shared);
 void vt_cache_free(struct vt_cache *cache);
 
-/* Prepares for `--memory`. */
-void vt_cache_allow_windows(struct vt_cache *cache);
+/* Prepares for a second translation. */
+void vt_cache_allow(struct vt_cache *cache, enum vt_second kind);
+
+/* Whether the translation that is being made is a second one of @kind. */
+static inline bool vt_cache_makes(const struct vt_cache *cache, enum vt_second kind)
+{
+    return cache->second && cache->second_kind == kind;
+}
 
 /* Whether the largest translation would still fit. */
 bool vt_cache_has_room(const struct vt_cache *cache);

@@ -90,7 +90,19 @@ void vt_companion_reset(struct vt_companion *companion)
 
 bool vt_companion_in_window(const struct vt_companion *companion)
 {
-    return companion->host->session->options->memory && companion->slot->area->detailed;
+    return companion->host->session->options->memory && companion->slot->area->second;
+}
+
+bool vt_companion_translation(const struct vt_companion *companion)
+{
+    return companion->silent || vt_companion_in_window(companion);
+}
+
+void vt_companion_set_silent(struct vt_companion *companion, bool silent)
+{
+    if (silent != companion->silent)
+        vt_slot_switch(companion->slot, companion->space->cache, silent);
+    companion->silent = silent;
 }
 
 static bool answer(struct vt_companion *companion)
@@ -106,7 +118,7 @@ static bool answer(struct vt_companion *companion)
     if (reason == VT_REASON_LINK || reason == VT_REASON_LOOKUP) {
         VT_LOCKED(&space->lock);
 
-        space->cache->detailed = vt_companion_in_window(companion);
+        space->cache->second = vt_companion_translation(companion);
         place = vt_translate(space->unit, space->regions, companion->tid, area->target,
                              reason == VT_REASON_LOOKUP, &error);
     }
@@ -278,6 +290,7 @@ void vt_companion_free(struct vt_companion *companion)
     vt_companion_drain(companion);
     vt_encoder_stop(encoder, vt_position_at(encoder->walk.at.word));
     vt_encoder_flush(encoder);
+    vt_companion_set_silent(companion, false);
     vt_walk_clear(&encoder->walk);
     vt_window_clear(&encoder->window);
     g_free(companion->anchor);

@@ -34,6 +34,7 @@ struct vt_companion {
     uint32_t seen; /* the last question */
     bool running;
     struct vt_phase phase;
+    bool silent; /* it runs the silent translation */
     bool drowsy; /* it has long been muted, with no system call */
 
     /* The span that is being traced, until its record is written. */
@@ -54,6 +55,12 @@ void vt_companion_drain(struct vt_companion *companion);
 void vt_companion_reset(struct vt_companion *companion);
 
 bool vt_companion_in_window(const struct vt_companion *companion);
+
+/* Which one the thread runs: 0, or 1 for the second. */
+bool vt_companion_translation(const struct vt_companion *companion);
+
+/* For a stopped thread. The lock is held. */
+void vt_companion_set_silent(struct vt_companion *companion, bool silent);
 
 /* Whether the stopped thread had better run natively. Takes the lock. */
 bool vt_companion_wants_doze(struct vt_companion *companion);

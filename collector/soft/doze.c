@@ -9,6 +9,8 @@
 #include "lib/base/io.h"
 #include "lib/base/lock.h"
 
+#define LINE_SIZE 64
+
 static int open_breakpoint(pid_t tid, uint64_t address)
 {
     struct perf_event_attr attr = {.type = PERF_TYPE_BREAKPOINT,
@@ -47,8 +49,8 @@ bool vt_doze_begin(struct vt_doze *doze, struct vt_space *space, pid_t tid, GErr
                        "%u functions match, and the processor has %d breakpoints", markers->len,
                        VT_BREAKPOINTS);
     for (; markers && doze->count < markers->len; doze->count++) {
-        doze->fds[doze->count] =
-            open_breakpoint(tid, g_array_index(markers, uint64_t, doze->count));
+        doze->addresses[doze->count] = g_array_index(markers, uint64_t, doze->count);
+        doze->fds[doze->count] = open_breakpoint(tid, doze->addresses[doze->count]);
         if (doze->fds[doze->count] < 0) {
             vt_fail_errno(error,
                           "cannot set a breakpoint, which takes kernel.perf_event_paranoid <= 2");
@@ -57,6 +59,20 @@ bool vt_doze_begin(struct vt_doze *doze, struct vt_space *space, pid_t tid, GErr
         }
     }
     return doze->count;
+}
+
+bool vt_doze_can_slow(void)
+{
+    return __builtin_cpu_is("amd");
+}
+
+bool vt_doze_slows(const struct vt_doze *doze, uint64_t address)
+{
+    bool near = false;
+
+    for (unsigned i = 0; i < doze->count; i++)
+        near |= address / LINE_SIZE == doze->addresses[i] / LINE_SIZE;
+    return near && vt_doze_can_slow();
 }
 
 bool vt_doze_end(struct vt_doze *doze)

@@ -174,8 +174,6 @@ static void add_time(struct vt_encoder *encoder, struct vt_cursor *log)
 
     put_event(encoder, VT_EVENT_STALL, instructions_done(encoder), stalled_ns);
     encoder->totals.stalled_ns += stalled_ns;
-    encoder->totals.spun_ns +=
-        MIN(stalled_ns, (uint64_t)(VT_SPIN_CYCLES * encoder->clock.ns_per_tick));
 }
 
 static void put_syscall(struct vt_encoder *encoder, const struct vt_log_syscall *call)

@@ -63,7 +63,6 @@ struct vt_encoder {
         uint64_t window_words; /* the part of those in windows, records included */
         uint64_t stamped_samples;
         uint64_t stalled_ns;
-        uint64_t spun_ns; /* the part of that for which the thread kept its CPU */
     } totals;
     uint64_t reported_cost_ns; /* in the pieces so far */
 };

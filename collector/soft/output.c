@@ -64,8 +64,10 @@ static void write_events(void *data, void *context)
     struct vt_output *output = context;
     size_t size = piece->events.bytes->len;
 
-    if (piece->unfinished)
+    if (piece->unfinished) {
+        vt_store_await_debug(output->session->store);
         vt_finisher_run(output->finisher, piece);
+    }
     piece->header.kind = VT_CHUNK_EVENTS;
     piece->header.count = piece->samples;
     if (piece->events.bytes->len)
@@ -95,6 +97,8 @@ struct vt_output *vt_output_new(struct vt_session *session)
 
 void vt_output_sync(struct vt_output *output)
 {
+    vt_store_pace(output->session->store, 0);
+
     VT_LOCKED(&output->lock);
 
     output->era = !output->era;
@@ -104,6 +108,7 @@ void vt_output_sync(struct vt_output *output)
 
 void vt_output_free(struct vt_output *output)
 {
+    vt_store_pace(output->session->store, 0);
     g_thread_pool_free(output->trace_writers, FALSE, TRUE);
     g_thread_pool_free(output->event_writer, FALSE, TRUE);
     vt_finisher_free(output->finisher);

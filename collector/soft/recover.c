@@ -71,10 +71,21 @@ static void undo_stub(const struct vt_mark *mark, bool started, const struct vt_
     regs->rsp += mark->pushed * sizeof(uint64_t);
 }
 
-static struct vt_position in_cache(const struct vt_cache *cache, const struct vt_area *area,
+/* With no word to say where the return was, it is carried out. */
+static struct vt_position finish_return(int memory_fd, struct user_regs_struct *regs)
+{
+    uint64_t target = 0;
+
+    vt_read_at(memory_fd, &target, sizeof(target), regs->rsp);
+    regs->rsp += sizeof(target);
+    return arriving(target);
+}
+
+static struct vt_position in_cache(const struct vt_space *space, const struct vt_area *area,
                                    const struct vt_word *last, uint32_t offset,
                                    struct user_regs_struct *regs)
 {
+    const struct vt_cache *cache = space->cache;
     const struct vt_mark *mark = vt_cache_find_mark(cache, offset);
     bool logged = mark->commit && offset >= mark->offset + mark->commit;
 
@@ -86,9 +97,9 @@ static struct vt_position in_cache(const struct vt_cache *cache, const struct vt
         regs->rcx += mark->looped;
         return on_path(mark->address, (struct vt_remaining){mark->instructions, mark->branches});
     case VT_WHERE_AT_WORD:
-        return vt_position_at(last);
+        return last ? vt_position_at(last) : arriving(area->target);
     case VT_WHERE_AT_RETURN:
-        return at_end(last->end_address);
+        return last ? at_end(last->end_address) : finish_return(space->memory_fd, regs);
     case VT_WHERE_TO:
         return arriving(mark->address);
     default:
@@ -125,7 +136,7 @@ static struct vt_position for_reason(const struct vt_cache *cache, const struct 
     switch (reason & VT_REASON_MASK) {
     case VT_REASON_FULL:
         /* There is no last word once a window has opened or closed. */
-        return last->address ? vt_position_at(last) : arriving(area->target);
+        return last && last->address ? vt_position_at(last) : arriving(area->target);
     case VT_REASON_ROOM:
     case VT_REASON_LANES:
     case VT_REASON_STRING:
@@ -203,7 +214,7 @@ struct vt_recovered vt_recover(const struct vt_space *space, const struct vt_slo
         uint32_t offset = regs->rip - VT_SHARED_ADDRESS(slot, code);
         const struct vt_mark *mark = vt_cache_find_mark(space->cache, offset);
 
-        recovered.position = in_cache(space->cache, slot->area, last, offset, regs);
+        recovered.position = in_cache(space, slot->area, last, offset, regs);
         recovered.position.lost_record = mark->owes;
         recovered.peeked = mark->peeks;
     }

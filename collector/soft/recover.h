@@ -20,7 +20,7 @@ bool vt_recover_r11(const struct vt_space *space, const struct vt_slot *slot,
                     struct user_regs_struct *regs);
 
 /* Rewrites the rest of @regs as at an instruction boundary of the program. @last is the last word
- * that was logged. */
+ * that was logged, or NULL in the silent translation. */
 struct vt_recovered vt_recover(const struct vt_space *space, const struct vt_slot *slot,
                                const struct vt_word *last, struct user_regs_struct *regs);
 

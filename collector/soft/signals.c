@@ -9,14 +9,20 @@
 #define MAX_RESPITE_TICKS 30000000
 #define ALIGNMENT_CHECK_FLAG (1ULL << 18)
 
-static void change_mask(pid_t tid, uint64_t block, uint64_t unblock)
+static void change_mask(pid_t tid, uint64_t blocked, uint64_t unblocked)
 {
     uint64_t mask = 0;
 
     if (ptrace(PTRACE_GETSIGMASK, tid, sizeof(mask), &mask) < 0)
         return;
-    mask = (mask | block) & ~unblock;
+    mask = (mask | blocked) & ~unblocked;
     ptrace(PTRACE_SETSIGMASK, tid, sizeof(mask), &mask);
+}
+
+static void block(struct vt_thread *thread, int signal)
+{
+    thread->companion->slot->area->put_off_signals = 1ULL << (signal - 1);
+    change_mask(thread->tid, 1ULL << (signal - 1), 0);
 }
 
 void vt_signal_take_back(struct vt_thread *thread)
@@ -53,10 +59,9 @@ static bool put_off(struct vt_thread *thread, int signal)
         thread->timer = (typeof(thread->timer)){.delivered_tsc = now};
         return false;
     }
-    thread->companion->slot->area->put_off_signals = 1ULL << (signal - 1);
+    block(thread, signal);
     thread->companion->slot->area->put_off_until_tsc = now + respite;
     thread->timer.entered_tsc = thread->timer.delivered_tsc = 0;
-    change_mask(thread->tid, 1ULL << (signal - 1), 0);
     vt_thread_enter(thread, signal);
     return true;
 }
@@ -64,11 +69,10 @@ static bool put_off(struct vt_thread *thread, int signal)
 /* The same for an excursion, whose one instruction would otherwise never get its turn. */
 static bool put_off_excursion(struct vt_thread *thread, int signal)
 {
-    if (!thread->companion || thread->was_inside || thread->leaving ||
+    if (!thread->companion || thread->was_inside || thread->leaving || thread->dozing ||
         thread->regs.rip != thread->excursion_address || (int)thread->regs.orig_rax >= 0)
         return false;
-    thread->companion->slot->area->put_off_signals = 1ULL << (signal - 1);
-    change_mask(thread->tid, 1ULL << (signal - 1), 0);
+    block(thread, signal);
     vt_excursion_begin(thread, signal);
     return true;
 }

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "collector/markers.h"
 #include "collector/process.h"
 #include "collector/soft/memory/schedule.h"
 #include "collector/soft/syscalls.h"
@@ -160,6 +161,8 @@ struct vt_space *vt_space_new(struct vt_session *session, struct vt_sites *sites
     space->mapped = true;
     if (session->options->memory)
         vt_schedule_init(space->cache, session->options->memory == VT_MEMORY_FULL);
+    else if (vt_markers_are_given(session->options))
+        vt_cache_allow(space->cache, VT_SECOND_SILENT);
     space->regions = vt_regions_new(session, sites, space->cache, space->memory_fd, space->id);
     space->unit = vt_unit_new(space->cache);
     return space;
@@ -223,6 +226,12 @@ struct vt_slot *vt_space_take_slot(struct vt_space *space, pid_t tid, bool *job_
 
     *job_stopped = vt_inject_end(&injector);
     return slot;
+}
+
+void vt_slot_switch(const struct vt_slot *slot, const struct vt_cache *cache, bool second)
+{
+    slot->area->second = second;
+    vt_forget_returns(slot->area, VT_SHARED_ADDRESS(slot, code) + cache->shared->watched_return);
 }
 
 void vt_space_give_slot(struct vt_space *space, struct vt_slot *slot)

@@ -42,7 +42,7 @@ void vt_stub_dispatch(struct vt_cache *cache)
     vt_asm_to_area(&cache->code, AREA_RAX, VT_AX);
     mark_saved(cache, (struct vt_mark){.where = VT_WHERE_TO_TARGET, .scratch = 1 + VT_AX});
     vt_asm_look_up(&cache->code,
-                   PLACE_OF(lookup) + (int32_t)(cache->detailed * sizeof(*cache->shared->lookup)));
+                   PLACE_OF(lookup) + (int32_t)(cache->second * sizeof(*cache->shared->lookup)));
     vt_asm_from_area(&cache->code, VT_AX, AREA_RAX);
     vt_asm_jump_rcx(&cache->code);
 }
@@ -72,8 +72,8 @@ void vt_stub_shared(struct vt_cache *cache)
 
 void vt_stub_lookup(struct vt_cache *cache)
 {
-    cache->slow_return[cache->detailed] = pop_target(cache);
-    cache->lookup[cache->detailed] = begin_saved(cache, VT_WHERE_TO_TARGET);
+    cache->slow_return[cache->second] = pop_target(cache);
+    cache->lookup[cache->second] = begin_saved(cache, VT_WHERE_TO_TARGET);
     vt_asm_low_half_of_area(&cache->code, VT_AREA_TARGET);
     vt_stub_dispatch(cache);
 }
@@ -92,6 +92,9 @@ void vt_stub_end(struct vt_cache *cache)
 
 uint32_t vt_stub_append(struct vt_cache *cache, struct vt_word word)
 {
+    if (vt_cache_makes(cache, VT_SECOND_SILENT))
+        return 0;
+
     struct vt_mark *mark = &cache->marks[cache->mark_count - 1];
     uint32_t id = vt_cache_add_word(cache, word);
 
@@ -105,6 +108,8 @@ uint32_t vt_stub_log(struct vt_cache *cache, struct vt_word word)
 {
     uint32_t id = vt_stub_append(cache, word);
 
+    if (vt_cache_makes(cache, VT_SECOND_SILENT))
+        return 0;
     /* vtrace read these lines last, so each store would wait for another core to give its copy up.
      */
     vt_asm_prefetch_log(&cache->code, PREFETCH_BYTES);
@@ -216,7 +221,7 @@ uint32_t vt_stub_check_return(struct vt_cache *cache, struct vt_group *group, ui
     uint32_t passed = vt_asm_jrcxz(code);
 
     g_array_append_val(group->return_checks, passed);
-    vt_asm_jump(code, cache->slow_return[cache->detailed]);
+    vt_asm_jump(code, cache->slow_return[cache->second]);
 
     uint32_t full = vt_stub_full(cache);
 
@@ -239,7 +244,7 @@ void vt_stub_return(struct vt_cache *cache, struct vt_probe_stubs *probes, uint1
         vt_asm_to_area(code, VT_AREA_TARGET, VT_CX);
         vt_asm_add(code, VT_SP, 8 + extra);
         begin_saved(cache, VT_WHERE_TO_TARGET);
-        vt_asm_jump(code, cache->lookup[cache->detailed]);
+        vt_asm_jump(code, cache->lookup[cache->second]);
         vt_stub_due_probes(cache, probes);
         return;
     }
@@ -253,7 +258,7 @@ void vt_stub_return(struct vt_cache *cache, struct vt_probe_stubs *probes, uint1
     mark_saved(cache, mark);
     vt_asm_ret(code);
     vt_asm_link_short(code, unknown, begin_saved(cache, VT_WHERE_AT_RETURN));
-    vt_asm_jump(code, cache->slow_return[cache->detailed]);
+    vt_asm_jump(code, cache->slow_return[cache->second]);
     vt_stub_due_probes(cache, probes);
 }
 
@@ -326,6 +331,8 @@ void vt_stub_entries(struct vt_cache *cache, struct vt_label *label, struct vt_w
         mark_saved(cache, vt_mark_to(label->address));
         vt_asm_link_short(code, over, code->at);
     }
+    if (probes->wakes)
+        vt_stub_leave(cache, label->address, cache->native);
     vt_asm_link_short(code, vt_stub_log(cache, word), full);
     vt_stub_count_probes(cache, probes);
     vt_stub_end(cache);

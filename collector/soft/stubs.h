@@ -47,7 +47,8 @@ void vt_stub_swap_out(struct vt_cache *cache, bool changed);
 /* Logs @word without looking whether the segment is full, and returns its id. */
 uint32_t vt_stub_append(struct vt_cache *cache, struct vt_word word);
 
-/* Logs @word, and returns a short branch that must lead to a vt_stub_full(). */
+/* Logs @word, and returns a short branch that must lead to a vt_stub_full(). Silent code has
+ * neither. */
 uint32_t vt_stub_log(struct vt_cache *cache, struct vt_word word);
 
 /* Under @mark, which is at an instruction, enters the runtime for @reason, and comes back. */
@@ -80,6 +81,7 @@ void vt_stub_syscall(struct vt_cache *cache, struct vt_mark mark, uint64_t next)
  */
 struct vt_probe_stubs {
     struct vt_mark mark;
+    bool wakes; /* silent code has no probes, and hands over at a marker */
     unsigned count;
     struct {
         uint32_t word;

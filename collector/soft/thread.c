@@ -63,7 +63,8 @@ static bool recover(struct vt_thread *thread)
     VT_LOCKED(&space->lock);
 
     if (inside)
-        thread->recovered = vt_recover(space, companion->slot, last, &thread->regs);
+        thread->recovered =
+            vt_recover(space, companion->slot, companion->silent ? NULL : last, &thread->regs);
     else
         thread->recovered.position = vt_position_at(last);
     return inside;
@@ -239,6 +240,8 @@ void vt_thread_enter(struct vt_thread *thread, int signal)
     thread->peek_faulted = false;
     vt_encoder_set_window(&companion->encoder, vt_companion_in_window(companion));
     thread->needs_anchor |= vt_phase_update(companion);
+    vt_companion_set_silent(companion, thread->goes_silent && companion->encoder.muted);
+    thread->goes_silent = false;
     if (thread->needs_anchor && !companion->encoder.muted)
         vt_companion_begin_span(companion, regs);
     thread->needs_anchor = false;
@@ -255,7 +258,7 @@ void vt_thread_enter(struct vt_thread *thread, int signal)
         regs->rip = enter_in_syscall(thread);
     } else {
         regs->rip = VT_SHARED_ADDRESS(companion->slot, code) +
-                    cache->lookup[vt_companion_in_window(companion)];
+                    cache->lookup[vt_companion_translation(companion)];
         regs->r11 = companion->slot->area->log;
     }
     thread->state = VT_THREAD_INSIDE;

@@ -55,7 +55,10 @@ struct vt_thread {
     struct vt_recovered recovered;
     struct vt_log_syscall call; /* under supervision */
     uint64_t blocked_since_ns;
-    uint64_t excursion_address; /* 0 for a doze */
+    uint64_t excursion_address;
+    bool dozing;             /* its last excursion was a doze, and not for the instruction there */
+    bool goes_silent;        /* as it next enters the cache, in place of a doze */
+    uint64_t slowed_address; /* where a breakpoint was last found to slow it */
     struct vt_doze doze;
     bool stop_pending; /* the signal from a breakpoint */
     struct vt_exit_record last_signal;

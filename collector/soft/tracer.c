@@ -108,7 +108,8 @@ static void go_on(struct vt_thread *thread)
 {
     bool at_syscall = thread->recovered.reason == VT_REASON_SYSCALL &&
                       vt_syscall_action(thread->call.number) >= VT_SYSCALL_SUPERVISE;
-    bool at_native = thread->recovered.reason == VT_REASON_NATIVE;
+    /* Silent code hands over at a marker in the same way. */
+    bool at_native = thread->recovered.reason == VT_REASON_NATIVE && !thread->companion->silent;
 
     /* A burst just ends at anything that is out of the ordinary. */
     thread->leaving |=
@@ -207,7 +208,7 @@ static void on_syscall_entry(struct vt_thread *thread)
         thread->state = VT_THREAD_IN_SYSCALL;
     if (thread->state == VT_THREAD_EXCURSION &&
         ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->regs) == 0 &&
-        thread->regs.rip - thread->excursion_address > VT_INSN_MAX_SIZE) {
+        (thread->dozing || thread->regs.rip - thread->excursion_address > VT_INSN_MAX_SIZE)) {
         vt_restart_rewind(&thread->regs);
         ptrace(PTRACE_SETREGS, thread->tid, NULL, &thread->regs);
     }
@@ -444,6 +445,7 @@ void vt_tracer_free(struct vt_tracer *tracer)
     while (g_idle_remove_by_data(tracer))
         continue;
     g_clear_handle_id(&tracer->excursion_timer, g_source_remove);
+    g_clear_handle_id(&tracer->doze_timer, g_source_remove);
     g_source_remove(tracer->child_source);
     close(tracer->child_signals);
     g_hash_table_unref(tracer->threads);

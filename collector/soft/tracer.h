@@ -25,6 +25,7 @@ struct vt_tracer {
     int child_signals;
     guint child_source;
     guint excursion_timer;
+    guint doze_timer;
     bool stopping;
     bool has_traced;
     bool cannot_doze;

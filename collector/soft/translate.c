@@ -64,6 +64,11 @@ static struct destination target_of(const struct translation *t, const struct vt
     return destination(t, insn->insn.target, insn->target);
 }
 
+static bool is_silent(const struct translation *t)
+{
+    return vt_cache_makes(t->cache, VT_SECOND_SILENT);
+}
+
 static bool is_near(struct destination to)
 {
     return to.index != VT_OUTSIDE || to.sibling;
@@ -185,6 +190,9 @@ static void emit_branch(struct translation *t, const struct vt_unit_insn *insn, 
         vt_cache_mark(t->cache, vt_mark_at(insn->address + insn->insn.size, after));
         not_taken = vt_asm_short_jump(t->out);
         vt_asm_link_short(t->out, taken, t->out->at);
+    } else if (is_silent(t) && insn->target != VT_OUTSIDE) {
+        add_fixup(t, TO_BODY, vt_asm_branch(t->out, condition_of(insn), 0), insn->target);
+        return;
     } else if (insn->insn.target <= insn->address) {
         not_taken = vt_asm_short_branch(t->out, condition_of(insn) ^ 1);
     } else {
@@ -266,7 +274,8 @@ static struct vt_probe_stubs probes_at(struct translation *t, enum vt_site_kind 
     unsigned count =
         code->sites ? vt_sites_at(code->sites, kind, offset, code->function, sites) : 0;
 
-    for (unsigned i = 0; i < count; i++)
+    stubs.wakes = is_silent(t) && count && sites[0]->roles;
+    for (unsigned i = 0; i < count && !is_silent(t); i++)
         vt_stub_add_probe(t->cache, &stubs, sites[i],
                           code->image ? address - vt_image_link_address(code->image, offset) : 0);
     return stubs;
@@ -426,7 +435,7 @@ static void emit_insn(struct translation *t, int32_t index)
     t->falls = false;
     if (t->unit->code->sites && vt_sites_are_inside(t->unit->code->sites))
         emit_inside_probes(t, insn);
-    if (t->cache->detailed || t->unit->code->allocates)
+    if (vt_cache_makes(t->cache, VT_SECOND_DETAILED) || t->unit->code->allocates)
         emit_logging(t, insn);
     if (plain) {
         emit_plain(t, insn, index);
@@ -514,7 +523,7 @@ static void emit(struct vt_unit *unit, struct vt_regions *regions, struct vt_cod
                             .logging.cache = unit->cache};
 
     unit->code = code;
-    code->allocates = t.cache->logs_allocations && vt_logging_is_allocator(code);
+    code->allocates = t.cache->second_kind == VT_SECOND_DETAILED && vt_logging_is_allocator(code);
     /* Not into a cache line that a thread is running, which would flush its pipeline. */
     vt_asm_align(t.out, 64);
     if (label->group) {

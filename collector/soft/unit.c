@@ -280,7 +280,7 @@ void vt_unit_scan(struct vt_unit *unit, struct vt_code *code, uint64_t entry)
     lay_out(unit, entry);
     measure(unit);
     /* Records use up the slack that words would. */
-    if (!unit->cache->detailed && !code->allocates)
+    if (!vt_cache_makes(unit->cache, VT_SECOND_DETAILED) && !code->allocates)
         spare_checks(unit);
     mark_cycles(unit);
 }

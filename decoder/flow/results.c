@@ -146,6 +146,8 @@ static void settle_gaps(struct vt_engine *engine)
         g_array_append_vals(
             flow->gaps, &(struct vt_gap){model->end.time_ns, .cause = g_intern_string(cause)}, 1);
     }
+    /* Under a budget, even the lack of any trace is an estimate. */
+    flow->estimated |= model->end.overhead_ppm && model->start.source != VT_SOURCE_NONE;
     flow->exact = !flow->estimated && !flow->gaps->len && !(model->end.flags & VT_END_EARLY);
 }
 

@@ -12,8 +12,8 @@
 
 /* A report unpacks a whole chunk to read one function, so they are small. */
 #define CHUNK_SIZE (128U << 10)
-/* What cannot wait, such as copying code, goes first. */
-#define FIRST_REST_US (3 * G_USEC_PER_SEC)
+/* Debug information waits until the pace has paid for this, which is what reading libc's takes. */
+#define FIRST_COST_US 50000
 
 struct entry {
     struct vt_stored_file file;
@@ -33,16 +33,16 @@ struct vt_store {
     unsigned unwritten;
     unsigned unfinished;
     double pace; /* the share of the time that debug information may take, or 0 for all */
+    gint64 first_us;
     gint64 rest_until_us;
 };
 
 /* Returns when the work begins. */
-static gint64 rest(struct vt_store *store)
+static gint64 rest_until(struct vt_store *store, const gint64 *until_us)
 {
     VT_LOCKED(&store->lock);
 
-    while (store->pace > 0 &&
-           g_cond_wait_until(&store->progress, &store->lock, store->rest_until_us))
+    while (store->pace > 0 && g_cond_wait_until(&store->progress, &store->lock, *until_us))
         continue;
     return g_get_monotonic_time();
 }
@@ -67,7 +67,7 @@ static void write_chunks(struct vt_store *store, const struct entry *entry, enum
         for (uint64_t at = extent.start; at < extent.end; at += CHUNK_SIZE) {
             struct vt_chunk_header header = {.kind = kind, .id = entry->file.id, .position = at};
             size_t size = MIN(CHUNK_SIZE, extent.end - at);
-            gint64 start_us = kind == VT_CHUNK_DEBUG ? rest(store) : 0;
+            gint64 start_us = kind == VT_CHUNK_DEBUG ? rest_until(store, &store->rest_until_us) : 0;
 
             if (!vt_image_read(entry->file.image, buffer, size, at) ||
                 !vt_writer_chunk(store->writer, header, buffer, size))
@@ -188,7 +188,7 @@ static void write_debug(void *item, void *data)
 
     write_chunks(store, entry, VT_CHUNK_DEBUG);
     if (entry->code) {
-        gint64 start_us = rest(store);
+        gint64 start_us = rest_until(store, &store->rest_until_us);
 
         vt_image_write_sources(image, store->hashed_sources, store->writer);
         earn_rest(store, start_us);
@@ -218,8 +218,14 @@ void vt_store_pace(struct vt_store *store, double share)
     VT_LOCKED(&store->lock);
 
     store->pace = share;
-    store->rest_until_us = g_get_monotonic_time() + FIRST_REST_US;
+    store->rest_until_us = store->first_us =
+        g_get_monotonic_time() + (share > 0 ? (gint64)(FIRST_COST_US / share) : 0);
     g_cond_broadcast(&store->progress);
+}
+
+void vt_store_await_debug(struct vt_store *store)
+{
+    rest_until(store, &store->first_us);
 }
 
 void vt_store_sync(struct vt_store *store)

@@ -21,6 +21,9 @@ struct vt_store *vt_store_new(struct vt_writer *writer);
 /* Lets debug information take only @share of the time until the store is closed, or all for 0. */
 void vt_store_pace(struct vt_store *store, double share);
 
+/* Waits until the pace has paid for a first reading of debug information. */
+void vt_store_await_debug(struct vt_store *store);
+
 /* Writes what is still to come, debug information included, and frees @store. */
 void vt_store_close(struct vt_store *store);
 

@@ -120,10 +120,14 @@ static void spin_for_answer(struct vt_area *area, uint64_t start_tsc)
 {
     /* Counted first: a fast timer's signals may cut every spin short, and never let vtrace run. */
     bool spins = vt_should_spin(area->vain_spins);
+    uint64_t before = area->spun_ticks, spun;
 
     STORE(area->vain_spins, area->vain_spins + 1);
-    while (spins && !is_answered(area) && __builtin_ia32_rdtsc() - start_tsc < VT_SPIN_CYCLES)
-        __asm__ volatile("pause");
+    while (spins && !is_answered(area) &&
+           (spun = __builtin_ia32_rdtsc() - start_tsc) < VT_SPIN_CYCLES) {
+        area->spun_ticks = before + spun;
+        __asm__ volatile("pause" ::: "memory");
+    }
     if (is_answered(area))
         area->vain_spins = 0;
 }

@@ -21,7 +21,7 @@ static uint64_t resume_at(const struct vt_area *area, uint32_t word, bool superv
 /* The way to area.target. */
 static uint64_t look_up(const struct vt_area *area)
 {
-    return cached(area, vt_shared(area)->lookup_resume[area->detailed]);
+    return cached(area, vt_shared(area)->lookup_resume[area->second]);
 }
 
 static uint64_t end_segment(struct vt_area *area, uint32_t word)

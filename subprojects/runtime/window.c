@@ -16,7 +16,7 @@ static uint32_t next_gap(struct vt_area *area)
 bool vt_window_switch(struct vt_area *area, uint32_t word)
 {
     const struct vt_shared *shared = vt_shared(area);
-    bool opens = !area->detailed;
+    bool opens = !area->second;
 
     /* If this is abandoned, the next segment's end tries again. */
     area->target = shared->points[word].address;
@@ -28,7 +28,7 @@ bool vt_window_switch(struct vt_area *area, uint32_t word)
     *record = (struct vt_log_window){word, opens};
     vt_log_commit(area, record + 1);
     vt_forget_returns(area, (uint64_t)shared->code + shared->watched_return);
-    __atomic_store_n(&area->detailed, opens, __ATOMIC_RELEASE);
+    __atomic_store_n(&area->second, opens, __ATOMIC_RELEASE);
     if (!shared->window_segments)
         area->segments_left = 0;
     else

@@ -67,7 +67,10 @@
 /* Most answers come within this many cycles, sooner than a sleeping thread could wake. */
 #define VT_SPIN_CYCLES 300000
 #define VT_SYSCALL_SIZE 2
-/* Under `--memory`, code has a second translation, which logs operands, for use in windows. */
+/*
+ * Code may have a second translation. Under `--memory` it logs operands, for use in windows.
+ * Otherwise it is a silent one, which logs nothing, for use outside the recorded phase.
+ */
 #define VT_TRANSLATIONS 2
 
 enum vt_dwarf_register {
@@ -276,13 +279,14 @@ struct vt_area {
     uint64_t guard_flags;   /* as lahf and seto leave them in AX */
     uint64_t returns_base;  /* the address of @returns, over 8: its low 16 bits are zero */
     uint64_t addresses[2];  /* of the operands that are being logged */
-    uint32_t detailed;      /* a window is open: the thread runs the second translation */
+    uint32_t second;        /* the thread runs the second translation */
     uint32_t segments_left; /* one more than until that changes, or 0 for never */
     uint32_t gap_segments;
     uint64_t result_slot; /* where posix_memalign() is to store its block, or 0 */
     uint64_t random;
     int64_t pid;
     uint32_t vain_spins;
+    uint64_t spun_ticks; /* in all, waiting for answers awake */
     /* Timer signals that vtrace has blocked, for the runtime to unblock at that time or the next
      * system call. */
     uint64_t put_off_signals;

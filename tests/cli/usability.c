@@ -104,9 +104,16 @@ Test(usability, a_truncated_recording_reads_up_to_the_cut)
 
 Test(usability, estimates_are_marked)
 {
-    vt_record_soft("--budget 50 -- " VT_SHOP " 200000000");
+    vt_record_soft("--budget 10 -- " VT_SHOP " 200000000");
     assert_marked_everywhere("vtrace.data", "counts are estimates");
     vt_run_ok("vtrace report functions | grep '~[0-9,]* .* price$'");
+    cr_assert_gt(vt_double(vt_item(vt_report("summary"), "rows", 0), "overhead_percent"), 0);
+}
+
+Test(usability, a_budget_that_caught_nothing_is_not_exact)
+{
+    vt_record_soft("--budget 1 -- sleep 0.05");
+    cr_assert_not(json_object_get_boolean(vt_field(vt_report("summary"), "exact")));
 }
 
 Test(usability, deep_recursion_keeps_both_ends_of_a_stack)

@@ -103,7 +103,7 @@ Test(exact, random_programs_under_a_timer)
 static void check_bursts(unsigned seed)
 {
     vt_build_random_program(seed, "--laps 3000 --ticks");
-    /* On a slow machine, translation may use up all the bursts of so short a run. */
+    /* On a busy machine, so short a run may be over before its first burst. */
     for (int runs = 0; !runs || !vt_int(vt_item(vt_report("summary"), "rows", 0), "instructions");
          runs++) {
         cr_assert_lt(runs, 20);
@@ -115,6 +115,27 @@ static void check_bursts(unsigned seed)
 Test(exact, random_programs_in_bursts)
 {
     for_seeds(31, 32, check_bursts);
+}
+
+/*
+ * Five functions are too many for breakpoints, so a program that makes no system call runs in the
+ * silent translation. Each signal takes it out, at any instruction.
+ */
+static void check_silent(unsigned seed)
+{
+    vt_build_random_program(seed, "--laps 30000");
+    vt_run_ok("sed -i '/mov $102, %%eax/{n;d}' random.S; for i in 1 2 3 4 5; do "
+              "echo \".text; .type idle$i, @function; idle$i: ret; .size idle$i, 1\"; "
+              "done >>random.S; gcc -nostdlib -static-pie random.S -o random");
+    vt_run_ok("setarch -R vtrace record --source soft --during 'idle*' -- ./random >found 2>said & "
+              "while kill -0 $!; do pkill -WINCH -P $! -x random; done; "
+              "grep 'runs translated outside' said && setarch -R ./random | cmp - found");
+}
+
+Test(exact, random_programs_outside_the_phase)
+{
+    check_silent(41);
+    check_silent(43);
 }
 
 /* The same programs as hardware would trace them: every kind of packet, in small pieces. */

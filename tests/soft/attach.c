@@ -137,7 +137,9 @@ Test(attach, signals_and_the_targets_exit_end_the_recording)
     for (size_t i = 0; i < G_N_ELEMENTS(signals); i++) {
         GPid recorder = vt_start(VT_RECORD "--budget 20 -p %d 2>err%zu", pid, i);
 
-        vt_await("grep -qs 'recording busy' err%zu && vtrace report functions | grep compare", i);
+        vt_await("grep -qs 'recording busy' err%zu && "
+                 "vtrace report functions --json | grep '\"compare\",[^}]*\"calls\":[1-9]'",
+                 i);
         if (signals[i])
             kill(recorder, signals[i]);
         else

@@ -83,7 +83,7 @@ bool vt_logging_prepare(struct vt_logging *logging, const struct vt_code *code,
         logging->room = 0;
     if (insn->shape.native)
         return false;
-    if (logging->cache->detailed)
+    if (vt_cache_makes(logging->cache, VT_SECOND_DETAILED))
         vt_operands_of(insn->bytes, insn->insn.size, &logging->operands);
     return logging->operands.size || tells_allocation(code, insn);
 }

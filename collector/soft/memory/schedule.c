@@ -9,7 +9,7 @@
 
 void vt_schedule_init(struct vt_cache *cache, bool full)
 {
-    vt_cache_allow_windows(cache);
+    vt_cache_allow(cache, VT_SECOND_DETAILED);
     cache->shared->window_segments = full ? 0 : WINDOW_SEGMENTS;
     cache->shared->gap_segments = GAP_SEGMENTS;
 }
@@ -17,9 +17,8 @@ void vt_schedule_init(struct vt_cache *cache, bool full)
 static void switch_window(const struct vt_cache *cache, const struct vt_slot *slot, bool open,
                           uint32_t segments_left)
 {
-    slot->area->detailed = open;
+    vt_slot_switch(slot, cache, open);
     slot->area->segments_left = segments_left;
-    vt_forget_returns(slot->area, VT_SHARED_ADDRESS(slot, code) + cache->shared->watched_return);
 }
 
 void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot, bool faulted)
@@ -33,9 +32,9 @@ void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot,
     } else if (!area->gap_segments) {
         /* The slot is new. Later threads go on from where the last in it left off. */
         area->gap_segments = FIRST_GAP_SEGMENTS;
-        area->detailed = true;
+        area->second = true;
         area->segments_left = full ? 0 : FIRST_WINDOW_SEGMENTS;
-    } else if (full && !area->detailed) {
+    } else if (full && !area->second) {
         switch_window(cache, slot, true, 0);
     }
 }

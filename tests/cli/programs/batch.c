@@ -21,8 +21,7 @@ KEEP static void scan(unsigned record, unsigned width)
 #endif
 }
 
-/* A breakpoint slows other code in its cache line: see docs/soft.md. */
-__attribute__((aligned(64))) KEEP static void phase(unsigned width)
+KEEP static void phase(unsigned width)
 {
     for (unsigned record = 0; record < 2000; record++)
         scan(record, width);
@@ -30,7 +29,7 @@ __attribute__((aligned(64))) KEEP static void phase(unsigned width)
         sink += getppid();
 }
 
-__attribute__((aligned(64))) KEEP static void compute(void)
+KEEP static void compute(void)
 {
     for (unsigned i = 0; i < 1000; i++)
         sink = sink * 31 + i;

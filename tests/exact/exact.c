@@ -123,8 +123,10 @@ Test(exact, random_programs_in_bursts)
  */
 static void check_silent(unsigned seed)
 {
-    vt_build_random_program(seed, "--laps 30000");
-    vt_run_ok("sed -i '/mov $102, %%eax/{n;d}' random.S; for i in 1 2 3 4 5; do "
+    vt_build_random_program(
+        seed, "--laps 200000 --only arithmetic,mix,operands,if,ladder,while,loop,switch,"
+              "call,indirect_call,call_next,odd_return,recursion,overlap,string");
+    vt_run_ok("for i in 1 2 3 4 5; do "
               "echo \".text; .type idle$i, @function; idle$i: ret; .size idle$i, 1\"; "
               "done >>random.S; gcc -nostdlib -static-pie random.S -o random");
     vt_run_ok("setarch -R vtrace record --source soft --during 'idle*' -- ./random >found 2>said & "

@@ -4,6 +4,8 @@
 #include "decoder/flow/plan.h"
 
 #define SHARED_BITS 16
+/* The cache lines that most plans fit in. */
+#define PLAN_LINES 3
 
 /* One cache line. */
 struct cell {
@@ -244,7 +246,8 @@ static inline __attribute__((always_inline)) const uint32_t *take_known(struct v
         __builtin_prefetch(&own[at[VT_COURSE_SLACK]], 1);
         if (frames && at + VT_COURSE_SLACK < end) {
             __builtin_prefetch(&engine->plans[at[VT_COURSE_SLACK]]);
-            __builtin_prefetch(engine->plans[at[VT_COURSE_SLACK / 2]], 1);
+            for (size_t line = 0; line < PLAN_LINES; line++)
+                __builtin_prefetch((char *)engine->plans[at[VT_COURSE_SLACK / 2]] + 64 * line, 1);
         }
         if (cell->from != top && cell->still) {
             if (cell->instructions > left)

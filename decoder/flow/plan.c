@@ -166,6 +166,22 @@ bool vt_plan_ready(struct vt_engine *engine, const struct vt_step *step)
     return true;
 }
 
+static void hand_in_hits(struct vt_item *item)
+{
+    if (item->turn)
+        item->turn->hits[item->ends] += item->hits;
+    item->hits = 0;
+}
+
+void vt_item_adopt(struct vt_item *item, const struct vt_trail *trail, struct vt_turn *turn)
+{
+    hand_in_hits(item);
+    item->usual = trail;
+    item->next = turn->next;
+    item->turn = turn;
+    item->tours = turn->tour_count;
+}
+
 void vt_plan_take_tracked(struct vt_runner *runner, struct vt_node *top, struct vt_plan *plan,
                           uint64_t instructions)
 {
@@ -199,8 +215,10 @@ void vt_plans_settle(struct vt_engine *engine)
     struct vt_counters counters = {0};
 
     for (size_t id = 0; id < engine->step_capacity; id++) {
-        const struct vt_plan *plan = engine->plans[id];
+        struct vt_plan *plan = engine->plans[id];
 
+        for (unsigned i = 0; plan > MET && i < plan->count; i++)
+            hand_in_hits(&plan->items[i]);
         for (unsigned i = 0; plan > MET && plan->units && i < plan->rest->inner_count; i++) {
             struct vt_turn *turn = plan->rest->inner[i];
 

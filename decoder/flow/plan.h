@@ -10,6 +10,11 @@
 
 /* The top frame runs @leg, if the flow keeps paths, and then the stack may make a move. */
 struct vt_item {
+    /* The turn that it mostly takes, with the hits that the turn itself does not have yet. */
+    const struct vt_trail *usual;
+    const struct vt_trail *next;
+    struct vt_turn *turn;
+    uint64_t hits;
 
     const struct vt_leg *leg;
     uint16_t position;
@@ -17,6 +22,8 @@ struct vt_item {
     int8_t
         started; /* the level, from the one before, whose pace starts; if none does, a free one */
     bool ends;   /* its frame's path */
+    bool tours;  /* @turn has some */
+    uint16_t surprises;
 };
 
 struct vt_plan {
@@ -32,6 +39,31 @@ struct vt_plan {
 
 /* Whether @step has a plan, which it may get only when it is met again. */
 bool vt_plan_ready(struct vt_engine *engine, const struct vt_step *step);
+
+/* Makes @turn, from @trail, the usual one of @item. */
+void vt_item_adopt(struct vt_item *item, const struct vt_trail *trail, struct vt_turn *turn);
+
+/* Runs the leg of @item on @pace, and returns the turn if it has tours. */
+static inline const struct vt_turn *vt_item_run(struct vt_item *item, struct vt_paths *paths,
+                                                struct vt_pace *pace, uint64_t units)
+{
+    const struct vt_trail *trail = pace->trail;
+
+    if (G_LIKELY(trail == item->usual)) {
+        item->hits += units;
+        pace->trail = item->next;
+        return item->tours ? item->turn : NULL;
+    }
+
+    const struct vt_shortcut *shortcut = vt_paths_follow(paths, trail, item->leg);
+
+    shortcut->turn->hits[item->ends] += units;
+    pace->trail = shortcut->next;
+    /* Now and then, so that the commonest holds the place for longest. */
+    if (G_UNLIKELY(item->surprises++ % 64 == 0))
+        vt_item_adopt(item, trail, shortcut->turn);
+    return shortcut->turn;
+}
 
 /* The same as vt_plan_take(), frame by frame. */
 void vt_plan_take_tracked(struct vt_runner *runner, struct vt_node *top, struct vt_plan *plan,
@@ -58,12 +90,9 @@ static inline __attribute__((always_inline)) void vt_plan_take(struct vt_runner 
     }
     for (unsigned count = plan->count; count--; item++) {
         if (item->leg) {
-            const struct vt_shortcut *shortcut = vt_paths_follow(paths, pace->trail, item->leg);
-            struct vt_turn *turn = shortcut->turn;
+            const struct vt_turn *turn = vt_item_run(item, paths, pace, units);
 
-            pace->trail = shortcut->next;
-            turn->hits[item->ends] += units;
-            if (loops)
+            if (loops && turn)
                 vt_loops_count(paths, &pace->counters, turn->tours, turn->tour_count, units);
             if (pace->counters.count && item->ends)
                 vt_loops_close(paths, &pace->counters);

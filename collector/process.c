@@ -181,31 +181,39 @@ GArray *vt_process_mappings(pid_t pid, GError **error)
     return mappings;
 }
 
-/* Looks before it opens, since the path may by now lead to a device or a FIFO. */
-static int open_if_mapped(pid_t pid, const char *name, const struct vt_vma *mapping)
+struct vt_rights *vt_process_rights(pid_t pid)
 {
-    vt_autofd int place = vt_process_open(pid, name, O_PATH);
-    g_autofree char *again = g_strdup_printf("/proc/self/fd/%d", place);
-    struct stat status;
+    g_autoptr(GHashTable) status = vt_process_status(pid);
+    GArray *groups = g_array_new(FALSE, FALSE, sizeof(gid_t));
+    char *rest = g_hash_table_lookup(status, "Groups");
 
-    /* Not the device: overlayfs and btrfs show another one in the map. */
-    if (fstat(place, &status) < 0 || !S_ISREG(status.st_mode) || status.st_ino != mapping->inode)
-        return -1;
-    return open(again, O_RDONLY | O_CLOEXEC);
+    while (rest && *rest)
+        g_array_append_vals(groups, &(gid_t){strtoul(strsep(&rest, " "), NULL, 10)}, 1);
+    /* Of a process that is gone there is no root, so that nothing opens. */
+    return vt_rights_new(g_hash_table_contains(status, "Uid")
+                             ? vt_process_open(pid, "root", O_PATH | O_DIRECTORY)
+                             : -1,
+                         vt_status_number(status, "Uid"), vt_status_number(status, "Gid"), groups);
 }
 
-static int open_mapped_file(pid_t pid, const struct vt_vma *mapping)
+static int open_mapped_file(pid_t pid, const struct vt_vma *mapping, const struct vt_rights *rights)
 {
     /* Only root may use the first, and only the first two reach a file that has been deleted. */
-    g_autofree char *by_address =
-        g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
-    g_autofree char *by_path = g_strconcat("root", mapping->path, NULL);
-    const char *const names[] = {by_address, "exe", by_path};
-    int fd = -1;
+    g_autofree char *by_address = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
+                                                  mapping->start, mapping->end);
+    g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
+    const char *const paths[] = {by_address, program, mapping->path};
 
-    for (size_t i = 0; i < G_N_ELEMENTS(names) && fd < 0; i++)
-        fd = open_if_mapped(pid, names[i], mapping);
-    return fd;
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
+        int fd = vt_open_as(paths[i] == mapping->path ? rights : NULL, paths[i]);
+        struct stat status;
+
+        /* Not the device: overlayfs and btrfs show another one in the map. */
+        if (fstat(fd, &status) == 0 && status.st_ino == mapping->inode)
+            return fd;
+        vt_close(&fd);
+    }
+    return -1;
 }
 
 static const struct vt_stored_file *store_vdso(pid_t pid, const struct vt_vma *mapping,
@@ -227,13 +235,13 @@ const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt
     if (!mapping->inode)
         return NULL;
 
-    vt_autofd int fd = open_mapped_file(pid, mapping);
-    vt_autofd int root = vt_process_open(pid, "root", O_PATH | O_DIRECTORY);
+    g_autoptr(vt_rights) rights = vt_process_rights(pid);
+    vt_autofd int fd = open_mapped_file(pid, mapping, rights);
     g_autofree char *path = g_strdup(mapping->path);
 
     if (g_str_has_suffix(path, " (deleted)"))
         *strrchr(path, ' ') = '\0';
-    return fd < 0 ? NULL : vt_store_add(store, fd, path, root, NULL);
+    return fd < 0 ? NULL : vt_store_add(store, fd, path, rights, NULL);
 }
 
 GPtrArray *vt_process_images(pid_t pid, struct vt_store *store, GError **error)

@@ -63,3 +63,6 @@ const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt
 
 /* The same for all its code. Returns each struct vt_image once, the executable's first. */
 GPtrArray *vt_process_images(pid_t pid, struct vt_store *store, GError **error);
+
+/* Its root, and the user and groups that it opens files as. */
+struct vt_rights *vt_process_rights(pid_t pid);

@@ -8,6 +8,7 @@
 #include "decoder/views/counts.h"
 #include "decoder/views/place.h"
 #include "decoder/views/tree.h"
+#include "lib/base/units.h"
 
 #define UNKNOWN_FILE "???"
 
@@ -81,9 +82,9 @@ static void put_calls(const struct writer *writer, const struct vt_counted_insn 
 {
     const struct vt_routine *callee = arc->callee->routine;
     double share = calls < arc->calls ? (double)calls / (double)arc->calls : 1;
-    struct vt_cost cost = {(uint64_t)((double)arc->cost.instructions * share),
-                           (uint64_t)((double)arc->cost.ns * share),
-                           (uint64_t)((double)arc->cost.wait_ns * share)};
+    struct vt_cost cost = {vt_whole((double)arc->cost.instructions * share),
+                           vt_whole((double)arc->cost.ns * share),
+                           vt_whole((double)arc->cost.wait_ns * share)};
 
     if (!arc->cost.instructions)
         return;

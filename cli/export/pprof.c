@@ -11,6 +11,7 @@
 #include "decoder/views/place.h"
 #include "decoder/views/tree.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 /* Stores turn each set of labels into a series, so there must not be too many. */
 #define MAX_LABELLED_CALLS 100000
@@ -241,7 +242,7 @@ static void on_call(struct vt_call_follower *base, const struct vt_call *call)
         return;
 
     struct labelled_call kept = {
-        context, call->values, (uint64_t)((double)call->weight * call->strand->weight + 0.5),
+        context, call->values, vt_whole((double)call->weight * call->strand->weight + 0.5),
         call->cost.instructions, __builtin_ctz(g_rand_int(writer->random) | 1U << 31)};
 
     if (kept.level < writer->level)

@@ -23,6 +23,7 @@ struct vt_reading_options {
     const char *function; /* globs, or NULL */
     const char *module;
     const char *symfs;
+    bool for_page;
     size_t top; /* 0 if not given, SIZE_MAX for all */
     enum vt_ranking ranking;
     double slowest_percent; /* for `why`, or 0 */

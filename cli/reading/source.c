@@ -3,6 +3,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "lib/base/io.h"
+#include "lib/image/sources.h"
+
 #define MAX_SOURCE_SIZE (64 << 20)
 #define TAB_WIDTH 8
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -37,13 +40,27 @@ void vt_sources_free(struct vt_sources *sources)
     g_free(sources);
 }
 
-/* The recording chooses the path, so it may be a device, a FIFO or an endless file of /proc. */
-static bool read_source(const char *path, char **contents, size_t *size)
+/* The recording chooses the path, so it may be an endless file of /proc, which has no size. */
+static char *read_source(const char *path, size_t *size)
 {
+    vt_autofd int fd = vt_open_as(NULL, path);
     struct stat status;
 
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
-           status.st_size <= MAX_SOURCE_SIZE && g_file_get_contents(path, contents, size, NULL);
+    if (fstat(fd, &status) < 0 || !status.st_size || status.st_size > MAX_SOURCE_SIZE)
+        return NULL;
+
+    g_autofree char *contents = g_malloc0((*size = status.st_size) + 1);
+
+    return vt_read_at(fd, contents, *size, 0) ? g_steal_pointer(&contents) : NULL;
+}
+
+/* Whether @path, with its links followed, is the system's or in a folder that the user named. */
+static bool is_offered(const char *path, const char *symfs)
+{
+    g_autofree char *real = realpath(path, NULL), *folder = symfs ? realpath(symfs, NULL) : NULL;
+    g_autofree char *prefix = folder ? g_strconcat(folder, folder[1] ? "/" : "", NULL) : NULL;
+
+    return real && (vt_is_system_source(real) || (prefix && g_str_has_prefix(real, prefix)));
 }
 
 /* Compilers end a line at LF, CRLF or a lone CR. */
@@ -71,21 +88,32 @@ static void load_text(const struct vt_reading *reading, const char *path,
 {
     const char *symfs = reading->options.symfs;
     g_autofree char *moved = symfs ? g_build_filename(symfs, path, NULL) : NULL;
-    g_autofree char *contents = NULL;
+    enum vt_source_check check = VT_SOURCE_UNKNOWN;
     size_t size;
 
     text->path = g_strdup(moved && g_file_test(moved, G_FILE_TEST_EXISTS) ? moved : path);
-    if (!read_source(text->path, &contents, &size)) {
+
+    g_autofree char *contents = read_source(text->path, &size);
+
+    if (!contents) {
         text->warning = g_strdup_printf(
             "cannot read the source file %s: --symfs DIR looks for it under DIR", path);
         return;
     }
+    for (size_t i = 0; i < reading->input_count; i++)
+        check = MAX(check,
+                    vt_images_check_source(reading->inputs[i].model->images, path, contents, size));
+    /* A page is made to be passed on, and a recording from someone else may name any file. */
+    if (reading->options.for_page && check != VT_SOURCE_SAME && !is_offered(text->path, symfs)) {
+        text->warning = g_strdup_printf("%s %s the recording, so the page leaves it out: --symfs / "
+                                        "lets it in",
+                                        path, check ? "has changed since" : "has no checksum in");
+        return;
+    }
     split_lines(contents, text->lines);
-    for (size_t i = 0; i < reading->input_count && !text->warning; i++)
-        if (vt_images_source_changed(reading->inputs[i].model->images, path, contents, size))
-            text->warning = g_strdup_printf(
-                "%s has changed since the recording, so its text may not match the line numbers",
-                path);
+    if (check == VT_SOURCE_CHANGED)
+        text->warning = g_strdup_printf(
+            "%s has changed since the recording, so its text may not match the line numbers", path);
 }
 
 const struct vt_source_text *vt_sources_get(struct vt_sources *sources, const char *path)

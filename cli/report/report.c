@@ -163,6 +163,7 @@ static int run(int argc, char **argv, GError **error)
 
     if (!view)
         return VT_EXIT_FAILED;
+    options.for_page = output.html;
     if (output.json + output.csv + !!output.html > 1)
         return !vt_fail(error, VT_ERROR_USAGE, "choose one of --json, --csv and --html");
     if (options.slowest_percent > 0 && strcmp(view->name, "why"))

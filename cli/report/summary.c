@@ -192,7 +192,7 @@ static void print_count(const json_object *row, const char *field, const char *n
 static void print_totals(const struct vt_table *table, const json_object *row, struct vt_out *out)
 {
     g_autofree char *instructions = vt_format_rounded(vt_row_count(row, "instructions"));
-    g_autofree char *time = vt_format_time((uint64_t)(vt_row_real(row, "seconds") * 1e9));
+    g_autofree char *time = vt_format_time(vt_whole(vt_row_real(row, "seconds") * 1e9));
     g_autofree char *joined = vt_format_count(vt_row_count(row, "values_joined"));
 
     vt_print(out, VT_STYLE_BOLD, "%s\n", vt_row_text(row, "command"));

@@ -5,6 +5,7 @@
 #include "cli/values/itinerary.h"
 #include "cli/values/profile.h"
 #include "cli/values/why_text.h"
+#include "lib/base/units.h"
 #include "lib/probe/offers.h"
 
 /* Without --function, a function is costly from this share up. */
@@ -109,7 +110,7 @@ static void set_contrast(json_object *entry, const struct vt_explanation *explan
     g_autofree char *fork = vt_itinerary_fork(explanation->slow_calls, explanation->other_calls);
 
     vt_row_set_real(slowest, "share_of_calls", explanation->slow_share);
-    vt_row_set_count(slowest, "least_cost", (uint64_t)explanation->slow_cost);
+    vt_row_set_count(slowest, "least_cost", vt_whole(explanation->slow_cost));
     vt_row_set_text(slowest, "diverge_after", fork);
     vt_row_set_itinerary(slowest, explanation->slow_calls);
     for (guint i = 0; i < explanation->divergences->len; i++) {
@@ -118,8 +119,8 @@ static void set_contrast(json_object *entry, const struct vt_explanation *explan
         json_object *item = vt_list_add_object(list);
 
         vt_row_set_text(item, "function", vt_routine_name(divergence->routine));
-        vt_row_set_count(item, "in_slowest", (uint64_t)divergence->in_slow);
-        vt_row_set_count(item, "in_others", (uint64_t)divergence->in_others);
+        vt_row_set_count(item, "in_slowest", vt_whole(divergence->in_slow));
+        vt_row_set_count(item, "in_others", vt_whole(divergence->in_others));
     }
 }
 

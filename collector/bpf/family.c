@@ -50,13 +50,14 @@ static void expect_files(struct vt_session *session, struct vt_relative *relativ
         session->options->values
             ? vt_specs_program_files(session->options->values, session->executable)
             : vt_program_files(session->executable);
+    g_autoptr(vt_rights) rights = vt_process_rights(session->pid);
 
     for (guint i = 0; i < paths->len; i++) {
         g_autofree char *path = realpath(paths->pdata[i], NULL);
         vt_autofd int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 
         if (fd >= 0)
-            add_file(relative, vt_store_add(session->store, fd, path, -1, NULL));
+            add_file(relative, vt_store_add(session->store, fd, path, rights, NULL));
     }
 }
 

@@ -51,7 +51,8 @@ static const struct vt_stored_file *store_own_vdso(struct vt_store *store)
 
 static uint32_t store_file(struct vt_perf_mapping *from, void *data)
 {
-    struct vt_store *store = ((struct vt_feed *)data)->session->store;
+    const struct vt_session *session = ((struct vt_feed *)data)->session;
+    struct vt_store *store = session->store;
     struct vt_vma mapping = {
         .start = from->address,
         .end = from->address + from->size,
@@ -65,7 +66,8 @@ static uint32_t store_file(struct vt_perf_mapping *from, void *data)
 
     /* A short-lived process is gone by now. Its files may still be where it found them. */
     if (!file && from->inode)
-        file = vt_process_store_mapping(getpid(), &mapping, store);
+        file = vt_process_store_mapping(session->options->command ? getpid() : session->pid,
+                                        &mapping, store);
     if (!file && !strcmp(from->path, "[vdso]") && from->address > UINT32_MAX)
         file = store_own_vdso(store);
     return file ? file->id : 0;

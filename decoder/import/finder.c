@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "lib/base/io.h"
 
@@ -12,9 +13,9 @@
 
 struct vt_finder {
     struct vt_import *import;
-    int root_fd;
-    GHashTable *build_ids; /* by path */
-    GHashTable *found;     /* by path, build ID and inode */
+    struct vt_rights *symfs; /* our own, under that folder; or NULL */
+    GHashTable *build_ids;   /* by path */
+    GHashTable *found;       /* by path, build ID and inode */
 };
 
 struct vt_build_id vt_build_id(const uint8_t *bytes, size_t size)
@@ -41,19 +42,22 @@ struct vt_finder *vt_finder_new(struct vt_import *import)
 {
     struct vt_finder *finder = g_new(struct vt_finder, 1);
     const char *symfs = import->options->symfs;
+    int root_fd = symfs ? open(symfs, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 
+    if (symfs && root_fd < 0)
+        vt_import_notice(import, "cannot open the --symfs folder %s: %s", symfs, g_strerror(errno));
     finder->import = import;
-    finder->root_fd = symfs ? open(symfs, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    finder->symfs = root_fd < 0 ? NULL
+                                : vt_rights_new(root_fd, geteuid(), getegid(),
+                                                g_array_new(FALSE, FALSE, sizeof(gid_t)));
     finder->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     finder->found = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    if (symfs && finder->root_fd < 0)
-        vt_import_notice(import, "cannot open the --symfs folder %s: %s", symfs, g_strerror(errno));
     return finder;
 }
 
 void vt_finder_free(struct vt_finder *finder)
 {
-    vt_close(&finder->root_fd);
+    g_clear_pointer(&finder->symfs, vt_rights_unref);
     g_hash_table_unref(finder->build_ids);
     g_hash_table_unref(finder->found);
     g_free(finder);
@@ -108,7 +112,7 @@ static bool try_path(struct search *search, const char *path, uint64_t inode)
                                   path);
     if (!refusal)
         search->found = vt_store_add(search->finder->import->store, fd, search->wanted->path,
-                                     search->finder->root_fd, NULL);
+                                     search->finder->symfs, NULL);
     else if (!search->refusal)
         search->refusal = g_steal_pointer(&refusal);
     return search->found;

@@ -6,6 +6,7 @@
 #include "decoder/import/finder.h"
 #include "decoder/import/perf_aux.h"
 #include "decoder/import/perf_info.h"
+#include "lib/base/bomb.h"
 #include "lib/base/io.h"
 
 /* The records that perf adds to the kernel's. */
@@ -56,7 +57,8 @@ union record {
 struct reader {
     struct vt_import *import;
     FILE *file;
-    uint64_t position; /* in @file */
+    uint64_t position;      /* in @file */
+    uint64_t unpacked_size; /* so far */
     struct vt_perf_context context;
     struct vt_perf_aux *aux; /* NULL until the trace is described */
     bool has_kcore;
@@ -264,6 +266,10 @@ static bool read_compressed(struct reader *reader, struct vt_cursor body, GError
         if (ZSTD_isError(ZSTD_decompressStream(reader->zstd, &out, &in)))
             return damaged(reader, "a compressed record does not unpack", error);
         g_byte_array_set_size(reader->unpacked, out.pos);
+        reader->unpacked_size += out.pos - had;
+        if (vt_is_bomb(reader->unpacked_size, reader->position))
+            return vt_fail(error, VT_ERROR_LIMIT, "%s is refused: it unpacks to " VT_BOMB_RULE,
+                           reader->import->path);
         if (!read_unpacked(reader, error))
             return false;
     } while (in.pos < in.size || out.pos == out.size);

@@ -12,7 +12,7 @@ static bool add_image(struct vt_import *import, const struct vt_raw_image *image
     vt_autofd int fd = vt_import_open_regular(image->path, error);
     g_autofree char *path = g_canonicalize_filename(image->path, NULL);
     const struct vt_stored_file *file =
-        fd < 0 ? NULL : vt_store_add(import->store, fd, path, -1, error);
+        fd < 0 ? NULL : vt_store_add(import->store, fd, path, NULL, error);
 
     if (!file)
         return false;

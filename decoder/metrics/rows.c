@@ -1,5 +1,6 @@
 /* Brings the threads' cells together into rows. */
 #include "decoder/metrics/state.h"
+#include "lib/base/units.h"
 
 const struct vt_metric_program *vt_evaluator_program(const struct vt_evaluator *evaluator)
 {
@@ -131,7 +132,7 @@ static struct vt_metric_row make_row(const struct vt_evaluator *evaluator,
     double values[] = {spread.sum, spread.min, spread.max, spread.sum / MAX(spread.count, 1)};
     struct vt_metric_row row = {gauge->metric,          constraint ? constraint->name : "all",
                                 gauge->function,        values[gauge->metric->aggregate],
-                                (uint64_t)spread.count, totals->series,
+                                vt_whole(spread.count), totals->series,
                                 totals->histogram,      .exact = true};
 
     add_doubts(&row, &evaluator->doubts[gauge->metric->index]);

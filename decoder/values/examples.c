@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "lib/base/units.h"
 #include "lib/image/image.h"
 
 /* Fewer calls than this with a requested value, and the default values are the better basis. */
@@ -174,7 +175,7 @@ static int compare_groups(const void *left, const void *right)
 
 static uint64_t key_of(const struct vt_example *example, bool by_route)
 {
-    return by_route ? vt_call_route(example->call) : (uint64_t)example->call->cost;
+    return by_route ? vt_call_route(example->call) : vt_whole(example->call->cost);
 }
 
 struct grouping {

@@ -1,5 +1,7 @@
 #include "decoder/views/paths.h"
 
+#include "lib/base/units.h"
+
 static int compare_copies(const void *left, const void *right, void *functions)
 {
     const struct vt_path *a = *(struct vt_path *const *)left, *b = *(struct vt_path *const *)right;
@@ -36,8 +38,8 @@ static void estimate_time(struct vt_merged_path *merged, struct vt_counted_code 
             wait_ns += (double)cost.wait_ns / (double)cost.instructions;
         }
     }
-    merged->cost.ns = (uint64_t)(ns * (double)merged->count);
-    merged->cost.wait_ns = (uint64_t)(wait_ns * (double)merged->count);
+    merged->cost.ns = vt_whole(ns * (double)merged->count);
+    merged->cost.wait_ns = vt_whole(wait_ns * (double)merged->count);
 }
 
 struct vt_merged_paths *vt_merged_paths_new(struct vt_functions *functions,

@@ -2,6 +2,7 @@
 
 #include "decoder/views/parts.h"
 #include "decoder/views/waits.h"
+#include "lib/base/units.h"
 
 /* Past this many instructions, looking at every call takes seconds, and few would be kept. */
 #define LONG_TRACE 100000000
@@ -205,7 +206,7 @@ struct vt_slices vt_timeline_finish(struct vt_timeline *timeline)
     struct vt_cost cost = timeline->flow->cost;
     double pace =
         timeline->timed ? (double)(cost.ns - cost.wait_ns) / (double)MAX(cost.instructions, 1) : 1;
-    uint64_t unseen = (uint64_t)(pace * (double)timeline->follower.least_instructions);
+    uint64_t unseen = vt_whole(pace * (double)timeline->follower.least_instructions);
 
     trim(&timeline->calls);
     copy_slices(all, &timeline->sampled, timeline->calls.shortest);

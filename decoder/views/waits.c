@@ -5,6 +5,7 @@
 #include <seccomp.h>
 
 #include "decoder/views/functions.h"
+#include "lib/base/units.h"
 
 #define X86_64_FUTEX 202
 #define BATCH_SIZE (1U << 18)
@@ -71,8 +72,8 @@ static struct vt_wait *add_wait(struct vt_waits *waits, const struct call *call,
         wait = g_memdup2(&key, sizeof(key));
         g_hash_table_add(waits->totals, wait);
     }
-    wait->count += (uint64_t)(call->weight + 0.5);
-    wait->total_ns += (uint64_t)((double)call->duration_ns * call->weight);
+    wait->count += vt_whole(call->weight + 0.5);
+    wait->total_ns += vt_whole((double)call->duration_ns * call->weight);
     wait->max_ns = MAX(wait->max_ns, call->duration_ns);
     return wait;
 }
@@ -124,7 +125,7 @@ static void add_waker_blocks(const GArray *blocks, struct vt_wait *wait, const s
 
         uint64_t overlap_ns = end_ns - MAX(block->start_ns, sleep->start_ns);
 
-        wait->waker_blocked_ns += (uint64_t)((double)overlap_ns * sleep->weight);
+        wait->waker_blocked_ns += vt_whole((double)overlap_ns * sleep->weight);
         if (overlap_ns > wait->waker_longest_ns) {
             wait->waker_longest_ns = overlap_ns;
             wait->waker_blocked = block->place;

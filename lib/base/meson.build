@@ -1,1 +1,1 @@
-sources += files('background.c', 'error.c', 'io.c', 'text.c', 'units.c')
+sources += files('background.c', 'error.c', 'io.c', 'rights.c', 'text.c', 'units.c')

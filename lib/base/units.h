@@ -25,3 +25,9 @@ bool vt_parse_percent(const char *text, double *percent, GError **error);
 char *vt_format_count(uint64_t count);
 char *vt_format_rounded(uint64_t count);
 char *vt_format_time(uint64_t time_ns);
+
+/* The whole part of @number, or the nearest that fits: a recording's figures may be anything. */
+static inline uint64_t vt_whole(double number)
+{
+    return number >= 0x1p64 ? UINT64_MAX : number > 0 ? (uint64_t)number : 0;
+}

@@ -2,13 +2,8 @@
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
-#include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #include <zlib.h>
 
-#include "lib/base/io.h"
 #include "lib/image/private.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
@@ -19,23 +14,6 @@ struct proof {
     uint32_t crc;
     bool has_crc;
 };
-
-int vt_open_under(int root_fd, const char *path)
-{
-    /* The target chose the path, and merely opening a device or a FIFO can have effects. */
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    vt_autofd int handle = root_fd < 0
-                               ? open(path, O_PATH | O_CLOEXEC)
-                               : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-    struct stat status;
-
-    if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode))
-        return -1;
-
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", handle);
-
-    return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
 
 static uint32_t file_crc(struct vt_image *image)
 {
@@ -62,12 +40,12 @@ static bool proves(struct vt_image *candidate, const struct proof *proof)
     return proof->has_crc && file_crc(candidate) == proof->crc;
 }
 
-static struct vt_image *first_proven(const struct vt_image *owner, GPtrArray *paths, int root_fd,
-                                     const struct proof *proof)
+static struct vt_image *first_proven(const struct vt_image *owner, GPtrArray *paths,
+                                     const struct vt_rights *rights, const struct proof *proof)
 {
     for (guint i = 0; i < paths->len; i++) {
         const char *path = paths->pdata[i];
-        g_autoptr(vt_image) candidate = vt_image_new_file(vt_open_under(root_fd, path), path, NULL);
+        g_autoptr(vt_image) candidate = vt_image_new_file(vt_open_as(rights, path), path, NULL);
 
         if (!candidate || (candidate->status.st_ino == owner->status.st_ino &&
                            candidate->status.st_dev == owner->status.st_dev))
@@ -75,7 +53,7 @@ static struct vt_image *first_proven(const struct vt_image *owner, GPtrArray *pa
         if (proves(candidate, proof))
             return g_steal_pointer(&candidate);
     }
-    return root_fd < 0 ? NULL : first_proven(owner, paths, -1, proof);
+    return NULL;
 }
 
 static bool uses_debuginfod(void)
@@ -106,7 +84,19 @@ static GPtrArray *paths_by_build_id(struct vt_cursor id)
     return paths;
 }
 
-static struct vt_image *find_debug_file(struct vt_image *image, int root_fd)
+/* Only what is filed by build id is also looked for with our own rights: it is there to be found.
+ */
+static struct vt_image *look_for(const struct vt_image *owner, GPtrArray *paths,
+                                 const struct vt_rights *rights, const struct proof *proof)
+{
+    g_autoptr(GPtrArray) filed = paths_by_build_id(proof->build_id);
+
+    return first_proven(owner, paths, rights, proof)
+               ?: rights ? first_proven(owner, filed, NULL, proof)
+                         : NULL;
+}
+
+static struct vt_image *find_debug_file(struct vt_image *image, const struct vt_rights *rights)
 {
     struct vt_cursor link = vt_section_bytes(image, vt_image_section(image, ".gnu_debuglink"));
     const char *name = vt_cursor_string(&link);
@@ -122,7 +112,7 @@ static struct vt_image *find_debug_file(struct vt_image *image, int root_fd)
         g_ptr_array_add(paths, g_build_filename(folder, ".debug", name, NULL));
         g_ptr_array_add(paths, g_build_filename(DEBUG_ROOT, folder, name, NULL));
     }
-    return first_proven(image, paths, root_fd, &proof);
+    return look_for(image, paths, rights, &proof);
 }
 
 /* Leaves the cursor on the build id that follows the name. */
@@ -132,7 +122,7 @@ static const char *alt_link(struct vt_image *image, struct vt_cursor *link)
     return vt_cursor_string(link);
 }
 
-static struct vt_image *find_alt_file(struct vt_image *image, int root_fd)
+static struct vt_image *find_alt_file(struct vt_image *image, const struct vt_rights *rights)
 {
     struct proof proof = {0};
     const char *name = alt_link(image, &proof.build_id);
@@ -144,7 +134,7 @@ static struct vt_image *find_alt_file(struct vt_image *image, int root_fd)
     g_autofree char *folder = g_path_get_dirname(image->path);
 
     g_ptr_array_add(paths, g_build_filename(*name == '/' ? "/" : folder, name, NULL));
-    return first_proven(image, paths, root_fd, &proof);
+    return look_for(image, paths, rights, &proof);
 }
 
 static struct vt_image *dwarf_holder(struct vt_image *image)
@@ -152,11 +142,11 @@ static struct vt_image *dwarf_holder(struct vt_image *image)
     return image->debug ? image->debug : image;
 }
 
-void vt_image_find_companions(struct vt_image *image, int root_fd)
+void vt_image_find_companions(struct vt_image *image, const struct vt_rights *rights)
 {
     if (!vt_image_holds_dwarf(image))
-        image->debug = find_debug_file(image, root_fd);
-    dwarf_holder(image)->alt = find_alt_file(dwarf_holder(image), root_fd);
+        image->debug = find_debug_file(image, rights);
+    dwarf_holder(image)->alt = find_alt_file(dwarf_holder(image), rights);
 }
 
 /* The client is loaded only here, as it brings libcurl and thirty more libraries with it. */

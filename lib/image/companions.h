@@ -5,13 +5,11 @@
  */
 #pragma once
 
+#include "lib/base/rights.h"
 #include "lib/image/image.h"
 
-/* Looks under @root_fd, unless it is -1, and then on this machine. Never uses the network. */
-void vt_image_find_companions(struct vt_image *image, int root_fd);
+/* Looks with the @rights of its process, if it has one. Never uses the network. */
+void vt_image_find_companions(struct vt_image *image, const struct vt_rights *rights);
 
 /* Downloads what @image lacks to debuginfod's cache, where the call above looks. True if any. */
 bool vt_image_fetch_companions(struct vt_image *image);
-
-/* Opens @path for reading, as a process whose root is @root_fd would, or as we would for -1. */
-int vt_open_under(int root_fd, const char *path);

@@ -83,7 +83,7 @@ struct vt_image *vt_image_open(const char *path, GError **error)
         vt_image_new_file(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, error);
 
     if (image)
-        vt_image_find_companions(image, -1);
+        vt_image_find_companions(image, NULL);
     return image;
 }
 

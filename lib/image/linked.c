@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "lib/image/companions.h"
+#include "lib/base/rights.h"
 #include "lib/image/private.h"
 
 #define MAX_FILES 4096
@@ -15,7 +15,7 @@ struct linker {
 
 static struct vt_image *open_plain(const char *path)
 {
-    return vt_image_new_file(vt_open_under(-1, path), path, NULL);
+    return vt_image_new_file(vt_open_as(NULL, path), path, NULL);
 }
 
 /* The strings of the dynamic entries with this tag. */

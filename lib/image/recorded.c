@@ -188,11 +188,13 @@ const GError *vt_images_error(struct vt_images *images)
     return g_atomic_pointer_get(&images->error);
 }
 
-bool vt_images_source_changed(struct vt_images *images, const char *path, const void *text,
-                              size_t size)
+enum vt_source_check vt_images_check_source(struct vt_images *images, const char *path,
+                                            const void *text, size_t size)
 {
     const struct vt_source_record *then = g_hash_table_lookup(images->sources, path);
     struct vt_source_record now = vt_source_checksum(text, size);
 
-    return then && (then->size != now.size || then->crc != now.crc);
+    if (!then)
+        return VT_SOURCE_UNKNOWN;
+    return then->size == now.size && then->crc == now.crc ? VT_SOURCE_SAME : VT_SOURCE_CHANGED;
 }

@@ -25,6 +25,12 @@ struct vt_image *vt_images_get(struct vt_images *images, uint32_t id);
 /* The first chunk that has failed to load so far, or NULL. Code in such a chunk is missing. */
 const GError *vt_images_error(struct vt_images *images);
 
-/* Whether the source file at @path is known to have held something other than @text. */
-bool vt_images_source_changed(struct vt_images *images, const char *path, const void *text,
-                              size_t size);
+enum vt_source_check {
+    VT_SOURCE_UNKNOWN,
+    VT_SOURCE_SAME,
+    VT_SOURCE_CHANGED,
+};
+
+/* Whether the source file at @path held @text when it was recorded. */
+enum vt_source_check vt_images_check_source(struct vt_images *images, const char *path,
+                                            const void *text, size_t size);

@@ -4,7 +4,6 @@
 
 #include "lib/base/io.h"
 #include "lib/base/units.h"
-#include "lib/image/companions.h"
 #include "lib/image/debug_info.h"
 #include "lib/image/private.h"
 
@@ -17,13 +16,18 @@ struct vt_source_record vt_source_checksum(const void *text, size_t size)
     return (struct vt_source_record){.size = size, .crc = crc32_z(0, text, size)};
 }
 
-static void write_source(const char *path, GHashTable *done, struct vt_writer *writer)
+bool vt_is_system_source(const char *path)
 {
-    if (!path || g_str_has_prefix(path, "/usr/include/") || g_str_has_prefix(path, "/usr/lib/") ||
-        !g_hash_table_add(done, g_strdup(path)))
+    return g_str_has_prefix(path, "/usr/include/") || g_str_has_prefix(path, "/usr/lib/");
+}
+
+static void write_source(const char *path, const struct vt_rights *rights, GHashTable *done,
+                         struct vt_writer *writer)
+{
+    if (!path || vt_is_system_source(path) || !g_hash_table_add(done, g_strdup(path)))
         return;
 
-    vt_autofd int fd = vt_open_under(-1, path);
+    vt_autofd int fd = vt_open_as(rights, path);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0 || status.st_size > MAX_SOURCE_SIZE)
@@ -59,7 +63,8 @@ static bool list_unit_files(struct vt_image *image, guint index, bool headers, G
     return true;
 }
 
-void vt_image_write_sources(struct vt_image *image, GHashTable *done, struct vt_writer *writer)
+void vt_image_write_sources(struct vt_image *image, const struct vt_rights *rights,
+                            GHashTable *done, struct vt_writer *writer)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
     uint64_t deadline = vt_now_ns() + HEADER_SEARCH_NS;
@@ -70,5 +75,5 @@ void vt_image_write_sources(struct vt_image *image, GHashTable *done, struct vt_
     for (guint i = 0; list_unit_files(image, i, vt_now_ns() < deadline, paths);)
         i++;
     for (guint i = 0; i < paths->len; i++)
-        write_source(paths->pdata[i], done, writer);
+        write_source(paths->pdata[i], rights, done, writer);
 }

@@ -1,6 +1,7 @@
 /* Checksums of source files, by which a report can tell that one has changed since. */
 #pragma once
 
+#include "lib/base/rights.h"
 #include "lib/image/image.h"
 #include "lib/recording/writer.h"
 
@@ -15,5 +16,9 @@ struct vt_source_record {
 
 struct vt_source_record vt_source_checksum(const void *text, size_t size);
 
-/* Records each source file of @image that exists here and is not yet in the set @done. */
-void vt_image_write_sources(struct vt_image *image, GHashTable *done, struct vt_writer *writer);
+/* The system's headers get no checksum. */
+bool vt_is_system_source(const char *path);
+
+/* Records each source file of @image that @rights can read and that is not yet in the set @done. */
+void vt_image_write_sources(struct vt_image *image, const struct vt_rights *rights,
+                            GHashTable *done, struct vt_writer *writer);

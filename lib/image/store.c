@@ -18,6 +18,7 @@
 struct entry {
     struct vt_stored_file file;
     bool code; /* the target maps it; otherwise another entry's image owns this one's */
+    struct vt_rights *rights; /* of the first process that mapped it, or NULL */
 };
 
 struct vt_store {
@@ -110,8 +111,8 @@ static char *file_key(const struct stat *status, bool code)
                            (uintmax_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec);
 }
 
-static struct entry *add_entry(struct vt_store *store, char *key, struct vt_image *image,
-                               bool code);
+static struct entry *add_entry(struct vt_store *store, char *key, struct vt_image *image, bool code,
+                               struct vt_rights *rights);
 
 static uint32_t companion_id(struct vt_store *store, struct vt_image *image)
 {
@@ -121,7 +122,7 @@ static uint32_t companion_id(struct vt_store *store, struct vt_image *image)
     g_autofree char *key = file_key(&image->status, false);
     struct entry *known = g_hash_table_lookup(store->entries, key);
 
-    return (known ?: add_entry(store, g_steal_pointer(&key), image, false))->file.id;
+    return (known ?: add_entry(store, g_steal_pointer(&key), image, false, NULL))->file.id;
 }
 
 static void write_record(struct vt_store *store, uint32_t id, struct vt_image *image)
@@ -146,11 +147,13 @@ static void write_record(struct vt_store *store, uint32_t id, struct vt_image *i
 }
 
 /* Takes over @key. The caller holds the lock. */
-static struct entry *add_entry(struct vt_store *store, char *key, struct vt_image *image, bool code)
+static struct entry *add_entry(struct vt_store *store, char *key, struct vt_image *image, bool code,
+                               struct vt_rights *rights)
 {
     struct entry *entry = g_new(struct entry, 1);
 
-    *entry = (struct entry){{vt_writer_new_id(store->writer), image}, code};
+    *entry = (struct entry){
+        {vt_writer_new_id(store->writer), image}, code, rights ? vt_rights_ref(rights) : NULL};
     g_hash_table_insert(store->entries, key, entry);
     if (code)
         g_ptr_array_add(store->images, image);
@@ -172,7 +175,7 @@ static void add_downloads(struct vt_store *store, const struct entry *entry)
 
     if (!again)
         return;
-    vt_image_find_companions(again, -1);
+    vt_image_find_companions(again, entry->rights);
 
     VT_LOCKED(&store->lock);
 
@@ -190,12 +193,21 @@ static void write_debug(void *item, void *data)
     if (entry->code) {
         gint64 start_us = rest_until(store, &store->rest_until_us);
 
-        vt_image_write_sources(image, store->hashed_sources, store->writer);
+        if (entry->rights)
+            vt_image_write_sources(image, entry->rights, store->hashed_sources, store->writer);
         earn_rest(store, start_us);
         if (image->fd >= 0 && vt_image_fetch_companions(image))
             add_downloads(store, entry);
     }
     count_down(store, &store->unfinished);
+}
+
+static void entry_free(void *data)
+{
+    struct entry *entry = data;
+
+    g_clear_pointer(&entry->rights, vt_rights_unref);
+    g_free(entry);
 }
 
 struct vt_store *vt_store_new(struct vt_writer *writer)
@@ -206,7 +218,7 @@ struct vt_store *vt_store_new(struct vt_writer *writer)
     store->code_writer = vt_background_pool_new(write_code, store, 1);
     store->debug_writer = vt_background_pool_new(write_debug, store, 1);
     store->hashed_sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    store->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    store->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
     store->images = g_ptr_array_new_with_free_func((GDestroyNotify)vt_image_free);
     g_mutex_init(&store->lock);
     g_cond_init(&store->progress);
@@ -248,7 +260,7 @@ void vt_store_close(struct vt_store *store)
 }
 
 const struct vt_stored_file *vt_store_add(struct vt_store *store, int fd, const char *path,
-                                          int root_fd, GError **error)
+                                          struct vt_rights *rights, GError **error)
 {
     VT_LOCKED(&store->lock);
     g_autoptr(vt_image) image = vt_image_new_file(fcntl(fd, F_DUPFD_CLOEXEC, 0), path, error);
@@ -260,8 +272,8 @@ const struct vt_stored_file *vt_store_add(struct vt_store *store, int fd, const 
     struct entry *entry = g_hash_table_lookup(store->entries, key);
 
     if (!entry) {
-        vt_image_find_companions(image, root_fd);
-        entry = add_entry(store, g_steal_pointer(&key), g_steal_pointer(&image), true);
+        vt_image_find_companions(image, rights);
+        entry = add_entry(store, g_steal_pointer(&key), g_steal_pointer(&image), true, rights);
     }
     return &entry->file;
 }
@@ -281,7 +293,8 @@ const struct vt_stored_file *vt_store_add_bytes(struct vt_store *store, const ch
     struct entry *entry = g_hash_table_lookup(store->entries, key);
 
     if (!entry)
-        entry = add_entry(store, g_steal_pointer(&key), vt_image_new_bytes(name, data, size), true);
+        entry = add_entry(store, g_steal_pointer(&key), vt_image_new_bytes(name, data, size), true,
+                          NULL);
     return &entry->file;
 }
 
@@ -297,7 +310,7 @@ const struct vt_stored_file *vt_store_add_missing(struct vt_store *store, const 
 
         image->missing = true;
         image->recorded_build_id = build_id_size ? g_bytes_new(build_id, build_id_size) : NULL;
-        entry = add_entry(store, g_steal_pointer(&key), image, true);
+        entry = add_entry(store, g_steal_pointer(&key), image, true, NULL);
     }
     return &entry->file;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "lib/base/rights.h"
 #include "lib/image/image.h"
 #include "lib/recording/writer.h"
 
@@ -29,10 +30,11 @@ void vt_store_close(struct vt_store *store);
 
 /*
  * Adds the file that @fd is open on, which the target knows as @path; @fd stays the caller's.
- * Separate debug files are looked up under the directory @root_fd, unless it is -1, and then here.
+ * The files that it names are read with the @rights of its process. With none it may be from
+ * anyone, and its sources are left alone.
  */
 const struct vt_stored_file *vt_store_add(struct vt_store *store, int fd, const char *path,
-                                          int root_fd, GError **error);
+                                          struct vt_rights *rights, GError **error);
 
 /* Adds a copy of an image that exists only in memory, such as "[vdso]" or plain machine code. */
 const struct vt_stored_file *vt_store_add_bytes(struct vt_store *store, const char *name,

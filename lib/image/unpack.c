@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 #include <zstd.h>
 
+#include "lib/base/bomb.h"
 #include "lib/image/headers.h"
+#include "lib/image/private.h"
 
 #define COMPRESS_ZSTD 2
 #define MAX_SECTION_SIZE (16ULL << 30)
@@ -102,6 +104,11 @@ struct vt_unpacked vt_image_unpack_dwarf(struct vt_image *image)
 
     g_autofree Elf64_Shdr *sections = g_new(Elf64_Shdr, elf->section_count);
     size_t size = lay_out(image, sections);
+
+    /* Left empty, and not to libelf, which would unpack them itself. */
+    for (size_t i = 1; i < elf->section_count && vt_is_bomb(size, image->contents.size); i++)
+        sections[i].sh_size = 0;
+
     uint8_t *data = mmap(NULL, size, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
+#include "lib/base/bomb.h"
 #include "lib/base/io.h"
 #include "lib/recording/records.h"
 
@@ -70,6 +71,25 @@ static void list_chunks(struct vt_reader *reader, uint64_t file_size)
     }
 }
 
+/* Trace is read a piece at a time. All else that is read stays in memory. */
+static bool check_sizes(const struct vt_reader *reader, GError **error)
+{
+    uint64_t size = 0, stored_size = 0;
+
+    for (guint i = 0; i < reader->chunks->len; i++) {
+        const struct vt_chunk_header *header =
+            &g_array_index(reader->chunks, struct vt_chunk, i).header;
+
+        if (header->kind < VT_CHUNK_TRACE) {
+            size += header->size;
+            stored_size += header->stored_size;
+        }
+    }
+    return !vt_is_bomb(size, stored_size) ||
+           vt_fail(error, VT_ERROR_LIMIT, "%s is refused: its sideband unpacks to " VT_BOMB_RULE,
+                   reader->name);
+}
+
 struct vt_reader *vt_reader_new(int fd, const char *name, GError **error)
 {
     g_autoptr(vt_reader) reader = g_new0(struct vt_reader, 1);
@@ -86,7 +106,7 @@ struct vt_reader *vt_reader_new(int fd, const char *name, GError **error)
     if (!check_header(reader, status.st_size, error))
         return NULL;
     list_chunks(reader, status.st_size);
-    return g_steal_pointer(&reader);
+    return check_sizes(reader, error) ? g_steal_pointer(&reader) : NULL;
 }
 
 void vt_reader_free(struct vt_reader *reader)

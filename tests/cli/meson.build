@@ -6,7 +6,7 @@ endforeach
 test_needs += executable('batch-slower', 'programs/batch.c', c_args: plain['c_args'] + ['-DSLOWER'])
 
 suites += {'cli': {
-  'sources': files('common.c', 'exports.c', 'investigations.c', 'oracles.c', 'page.c', 'usability.c',
+  'sources': files('common.c', 'exports.c', 'investigations.c', 'oracles.c', 'page.c', 'trust.c', 'usability.c',
                    'views.c'),
   'dependencies': support_dep,
 }}

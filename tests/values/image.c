@@ -44,11 +44,13 @@ static struct vt_image *round_trip(const char *path, const char *afterwards)
 {
     struct vt_writer *writer = vt_writer_new(creat("data", 0600), 0, NULL, NULL);
     struct vt_store *store = vt_store_new(writer);
-    vt_autofd int fd = open(path, O_RDONLY);
-    const struct vt_stored_file *file = vt_store_add(store, fd, path, -1, NULL);
+    vt_autofd int fd = open(path = g_canonicalize_filename(path, NULL), O_RDONLY);
+    struct vt_rights *own = vt_rights_new(open("/", O_PATH), geteuid(), getegid(),
+                                          g_array_new(FALSE, FALSE, sizeof(gid_t)));
+    const struct vt_stored_file *file = vt_store_add(store, fd, path, own, NULL);
     uint32_t id = file->id;
 
-    cr_assert_eq(vt_store_add(store, fd, path, -1, NULL), file);
+    cr_assert_eq(vt_store_add(store, fd, path, own, NULL), file);
     vt_store_close(store);
     cr_assert(vt_writer_close(writer, NULL));
     vt_run_ok("%s", afterwards);
@@ -196,8 +198,9 @@ Test(image, an_edited_source_is_noticed)
     cr_assert(g_file_set_contents(path, text, -1, NULL));
     vt_run_ok("gcc -g a.c");
     round_trip("a.out", "true");
-    cr_assert_not(vt_images_source_changed(read_images(), path, text, strlen(text)));
-    cr_assert(vt_images_source_changed(read_images(), path, text, strlen(text) - 1));
+    cr_assert_eq(vt_images_check_source(read_images(), path, text, strlen(text)), VT_SOURCE_SAME);
+    cr_assert_eq(vt_images_check_source(read_images(), path, text, strlen(text) - 1),
+                 VT_SOURCE_CHANGED);
 }
 
 Test(image, a_truncated_file_has_no_code)

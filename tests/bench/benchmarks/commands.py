@@ -1,0 +1,28 @@
+"""Every view, listing and export, on a tiny recording and on a large one."""
+import shutil
+
+VIEWS = ("summary", "tree", "paths", "waits", "annotate", "loops", "branches", "lines", "inlined",
+         "mix", "threads", "gaps", "values", "why", "calls --function malloc",
+         "metrics --metrics calls", "--html page.html")
+EXPORTS = ("perfetto", "folded", "pprof", "callgrind", "lcov", "bolt", "autofdo", "perf", "pt")
+
+
+def commands(recording):
+    yield from (f"report {view} -i {recording}" for view in VIEWS)
+    yield from (f"export {form} -o exported/{form} -i {recording}" for form in EXPORTS)
+    yield f"script --top 1000 -i {recording}"
+    yield f"diff {recording} {recording}"
+
+
+def run(bench):
+    bench.commands["tiny"] = f"{bench.commands['indexer'].removesuffix('text')} words.py"
+    for name in bench.workloads(["tiny", "indexer"]):
+        recording = bench.recording(name)
+        base = bench.execute(f"vtrace report functions -i {recording}")
+        bench.execute("mkdir -p exported")
+        times = sorted((bench.execute(f"vtrace {command}"), command.split(" -")[0] + " --html" * ("html" in command))
+                       for command in commands(recording))
+        shutil.rmtree("exported")
+        bench.figure(f"report functions, {name}", base, "s")
+        for seconds, command in times[::-1]:
+            bench.figure(f"{command}, {name}", seconds / base, "x functions", f"{seconds:.2f} s")

@@ -29,6 +29,7 @@ arm64:
 test: with-tests $(if $(filter x86_64,$(shell uname -m)),arm64)
 	@scripts/run-tests $(BUILD)
 	@scripts/sanitize $(BUILD)
+	@scripts/find-races $(BUILD)
 
 fuzz: with-tests
 	@scripts/sanitize $(BUILD) $(FUZZ_SECONDS) $(FUZZ)

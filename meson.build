@@ -16,8 +16,12 @@ add_project_arguments(
 # Meson's own b_sanitize would also reach the code that runs inside the target. Clang's check of
 # pointers refuses NULL + 0, which is where an empty GArray ends; and the alignments in wire.h
 # lay out the target's mapping, which vtrace's own view of it does not share.
-sanitizers = get_option('sanitize') ? ['-fsanitize=address,undefined,fuzzer-no-link',
-  '-fno-sanitize-recover=all', '-fno-sanitize=pointer-overflow,alignment'] : []
+sanitizers = {
+  'none': [],
+  'address': ['-fsanitize=address,undefined,fuzzer-no-link', '-fno-sanitize-recover=all',
+              '-fno-sanitize=pointer-overflow,alignment'],
+  'thread': ['-fsanitize=thread'],
+}[get_option('sanitize')]
 add_project_arguments(sanitizers, language: 'c')
 add_project_link_arguments(sanitizers, language: 'c')
 

@@ -59,6 +59,7 @@ struct vt_block_info {
     bool straight; /* no back edge lies inside it */
     uint8_t
         leaves[2]; /* as it falls through and as it branches: 0, or 1 more than "is a back edge" */
+    const struct vt_leg *leg; /* of it alone, once that is needed */
 };
 
 static inline struct vt_block_info *vt_block_info(const struct vt_block *block)

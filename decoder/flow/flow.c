@@ -12,7 +12,7 @@
 #include "decoder/space.h"
 
 /* Unless the tree is wanted, it is started afresh when it has grown by this many contexts. */
-#define PRUNE_CONTEXTS 500000
+#define PRUNE_CONTEXTS 200000
 
 /* Trace before a window of time gives it whole stacks. Up to this much is decoded for that. */
 #define SEEK_BYTES (32U << 20)

@@ -18,6 +18,18 @@ static void trace(struct vt_runner *runner, const struct vt_block *block, unsign
 
     struct vt_pace *pace = vt_top_pace(runner);
 
+    /* In a window all code goes block by block, and not only what is new. */
+    if (runner->in_window && past - first == block->instructions) {
+        const struct vt_leg **leg = &vt_block_info(block)->leg;
+        const struct vt_turn *turn =
+            vt_paths_follow(paths, pace->trail, *leg ?: (*leg = vt_paths_leg(paths, &block, 1)))
+                ->turn;
+
+        pace->trail = turn->next;
+        if (turn->lap_count)
+            vt_frames_lap(runner, turn->laps, turn->lap_count);
+        return;
+    }
     pace->trail = vt_paths_extend(paths, pace->trail, block, first, past);
     if (paths->laps->len)
         vt_frames_lap(runner, (const struct vt_lap *)paths->laps->data, paths->laps->len);

@@ -11,8 +11,8 @@ struct edge {
     uint32_t from;
     uint32_t to;
     uint32_t next_out;
-    uint32_t next_in;
-    bool back;
+    uint32_t next_in : 31;
+    uint32_t back : 1;
 };
 
 struct vertex {

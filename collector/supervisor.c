@@ -442,7 +442,7 @@ void vt_supervise(const struct vt_record_options *options, struct vt_launch *lau
                           ? vt_writer_new_live(&options->watcher->tap)
                           : vt_writer_new(dup(destination->fd), limit, on_writer_failed, session);
     session->metrics = options->metrics;
-    session->store = vt_store_new(session->writer);
+    session->store = vt_store_new(session->writer, true);
     vt_store_pace(session->store, options->budget_percent / 100 / 4);
     session->markers = vt_markers_new(session);
     session->filter = options->filters ? vt_filter_new(options->filters) : NULL;

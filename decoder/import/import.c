@@ -16,7 +16,7 @@ void vt_import_begin(struct vt_import *import, const char *path,
 {
     *import = (struct vt_import){.path = path, .options = options};
     import->writer = vt_writer_new(fd, 0, NULL, NULL);
-    import->store = vt_store_new(import->writer);
+    import->store = vt_store_new(import->writer, false);
     import->finder = vt_finder_new(import);
     import->converter =
         vt_perf_converter_new(import->writer, import->store, vt_finder_mapping, import->finder);

@@ -308,5 +308,6 @@ void vt_evaluator_cut(struct vt_evaluator *evaluator, struct vt_metric_thread *t
     advance(evaluator, thread, &end, 0);
     vt_release_latches(evaluator, thread);
     g_array_set_size(thread->frames, 0);
-    memset(thread->variables, 0, evaluator->program->metrics->len * sizeof(*thread->variables));
+    if (thread->variables)
+        memset(thread->variables, 0, evaluator->program->metrics->len * sizeof(*thread->variables));
 }

@@ -2,6 +2,10 @@
 
 #include "lib/image/private.h"
 
+/* libdw's own mark for a dwz file that it has looked for in vain. Else it opens whatever is named.
+ */
+#define NO_ALT ((Dwarf *)-1)
+
 struct range {
     uint64_t start;
     uint64_t end;
@@ -77,7 +81,10 @@ static Dwarf *begin(struct vt_image *image, struct vt_dwarf_file *file)
     file->elf = file->unpacked.data
                     ? elf_memory((char *)file->unpacked.data, file->unpacked.size)
                     : elf_memory((char *)image->contents.data, image->contents.size);
-    return file->handle = file->elf ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+    file->handle = file->elf ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+    if (file->handle)
+        dwarf_setalt(file->handle, NO_ALT);
+    return file->handle;
 }
 
 static void end(struct vt_dwarf_file *file)
@@ -193,7 +200,7 @@ static bool index_function(Dwarf_Die *die, void *data)
 static struct unit_index *unit_index(struct vt_dwarf *dwarf, Dwarf_Die *unit)
 {
     struct unit_index *index = g_hash_table_lookup(dwarf->indexes, unit);
-    int language = dwarf_srclang(unit);
+    int language = vt_unit_language(unit);
 
     if (index)
         return index;
@@ -263,6 +270,22 @@ const char *vt_dwarf_path(struct vt_dwarf *dwarf, Dwarf_Die *unit, const char *n
     path = g_string_chunk_insert_const(dwarf->strings, clean ? clean : joined);
     g_hash_table_insert(dwarf->paths, (void *)name, (void *)path);
     return path;
+}
+
+const char *vt_unit_name(Dwarf_Die *unit)
+{
+    Dwarf_Attribute found;
+
+    return dwarf_formstring(dwarf_attr(unit, DW_AT_name, &found));
+}
+
+int vt_unit_language(Dwarf_Die *unit)
+{
+    Dwarf_Attribute found;
+    Dwarf_Word language;
+
+    return dwarf_formudata(dwarf_attr(unit, DW_AT_language, &found), &language) ? -1
+                                                                                : (int)language;
 }
 
 bool vt_die_number(Dwarf_Die *die, unsigned attribute, uint64_t *value)

@@ -67,3 +67,7 @@ const char *vt_die_symbol(Dwarf_Die *die);
  * Damaged sibling links cannot make it visit one twice.
  */
 void vt_die_walk(Dwarf_Die *root, bool (*visit)(Dwarf_Die *die, void *data), void *data);
+
+/* As dwarf_diename() and dwarf_srclang(), which would open the .dwo file that a unit names. */
+const char *vt_unit_name(Dwarf_Die *unit);
+int vt_unit_language(Dwarf_Die *unit);

@@ -54,7 +54,7 @@ static bool list_unit_files(struct vt_image *image, guint index, bool headers, G
 
     Dwarf_Die *unit = dwarf->units->pdata[index];
 
-    g_ptr_array_add(paths, (void *)vt_dwarf_path(dwarf, unit, dwarf_diename(unit)));
+    g_ptr_array_add(paths, (void *)vt_dwarf_path(dwarf, unit, vt_unit_name(unit)));
     if (headers && !dwarf_getsrcfiles(unit, &files, &count)) {
         for (size_t i = 0; i < count; i++)
             g_ptr_array_add(

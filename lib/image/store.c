@@ -210,13 +210,19 @@ static void entry_free(void *data)
     g_free(entry);
 }
 
-struct vt_store *vt_store_new(struct vt_writer *writer)
+static GThreadPool *new_pool(GFunc work, struct vt_store *store, bool gives_way)
+{
+    return gives_way ? vt_background_pool_new(work, store, 1)
+                     : g_thread_pool_new(work, store, 1, FALSE, NULL);
+}
+
+struct vt_store *vt_store_new(struct vt_writer *writer, bool gives_way)
 {
     struct vt_store *store = g_new0(struct vt_store, 1);
 
     store->writer = writer;
-    store->code_writer = vt_background_pool_new(write_code, store, 1);
-    store->debug_writer = vt_background_pool_new(write_debug, store, 1);
+    store->code_writer = new_pool(write_code, store, gives_way);
+    store->debug_writer = new_pool(write_debug, store, gives_way);
     store->hashed_sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     store->entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
     store->images = g_ptr_array_new_with_free_func((GDestroyNotify)vt_image_free);

@@ -17,7 +17,8 @@ struct vt_stored_file {
     struct vt_image *image;
 };
 
-struct vt_store *vt_store_new(struct vt_writer *writer);
+/* One that @gives_way copies files at a low priority, for the sake of a running target. */
+struct vt_store *vt_store_new(struct vt_writer *writer, bool gives_way);
 
 /* Lets debug information take only @share of the time until the store is closed, or all for 0. */
 void vt_store_pace(struct vt_store *store, double share);

@@ -361,7 +361,7 @@ static void add_in_scope(struct subject *subject, GArray *scopes, const struct v
 
 static enum vt_convention convention_of(struct vt_image *image, Dwarf_Die *unit)
 {
-    int language = unit ? dwarf_srclang(unit) : -1;
+    int language = unit ? vt_unit_language(unit) : -1;
 
     if (language == DW_LANG_Go || (!unit && vt_image_section(image, ".gopclntab")))
         return VT_CONVENTION_GO;
@@ -405,7 +405,7 @@ GArray *vt_point_variables(struct vt_dwarf *dwarf, const struct vt_point *point)
         vt_dwarf_scopes(dwarf, vt_image_link_address(dwarf->image, point->file_offset));
 
     if (!subject.function || !scopes->len ||
-        dwarf_srclang(subject.unit) == DW_LANG_Mips_Assembler) {
+        vt_unit_language(subject.unit) == DW_LANG_Mips_Assembler) {
         add_untyped(&subject, point->kind, variables);
         return variables;
     }

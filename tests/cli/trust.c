@@ -65,6 +65,18 @@ Test(trust, root_reads_only_what_the_target_could)
     vt_assert_contains(vt_run_ok("%s", page).out, "the password");
 }
 
+/* Whatever opened one of these would wait for ever. */
+Test(trust, debug_files_that_are_pipes_are_not_opened)
+{
+    vt_run_ok("echo 'struct s { int a; long b; } g; int main(int n) { return g.a + n - 1; }' >a.c; "
+              "gcc -g a.c -o one; cp one two; dwz -m $PWD/alt -M $PWD/alt one two; "
+              "gcc -g -gsplit-dwarf a.c -o split; for name in alt *.dwo; do rm $name; mkfifo "
+              "$name; done");
+    vt_run_ok("for program in one split; do vtrace record --source soft -- ./$program && "
+              "vtrace report --html page && vtrace report inlined && vtrace list ./$program || "
+              "exit; done");
+}
+
 Test(trust, a_recording_that_is_a_bomb_is_refused)
 {
     struct vt_writer *writer = vt_writer_new(creat("bomb", 0600), 0, NULL, NULL);

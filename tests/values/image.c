@@ -43,7 +43,7 @@ static struct vt_images *read_images(void)
 static struct vt_image *round_trip(const char *path, const char *afterwards)
 {
     struct vt_writer *writer = vt_writer_new(creat("data", 0600), 0, NULL, NULL);
-    struct vt_store *store = vt_store_new(writer);
+    struct vt_store *store = vt_store_new(writer, false);
     vt_autofd int fd = open(path = g_canonicalize_filename(path, NULL), O_RDONLY);
     struct vt_rights *own = vt_rights_new(open("/", O_PATH), geteuid(), getegid(),
                                           g_array_new(FALSE, FALSE, sizeof(gid_t)));

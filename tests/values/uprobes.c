@@ -30,7 +30,7 @@ static void record_stepped(char **values, uint32_t period)
     struct vt_writer *writer = vt_writer_new(creat("vtrace.data", 0600), 0, NULL, NULL);
     struct vt_session session = {&options, vt_step_launch((char *[]){SORTER, NULL}),
                                  true,     SORTER,
-                                 writer,   vt_store_new(writer)};
+                                 writer,   vt_store_new(writer, false)};
     struct vt_step_recorder *recorder = vt_step_recorder_new(
         writer, session.pid,
         &(struct vt_packet_options){.plain_returns = 1, .psb_bytes = 256, .interrupt_every = 37},

@@ -164,5 +164,9 @@ struct vt_metric_program *vt_metric_program_load(const GPtrArray *names, GError 
     for (guint i = 0; i < names->len; i++)
         if (!add_named(program, names->pdata[i], error))
             return NULL;
+    if (!program->metrics->len) {
+        vt_fail(error, VT_ERROR_FAILED, "%s defines no metric", (const char *)names->pdata[0]);
+        return NULL;
+    }
     return g_steal_pointer(&program);
 }

@@ -35,6 +35,7 @@ Test(language, an_error_has_its_place_and_a_caret_before_the_target_starts)
     assert_refused(
         "list l = functions(\"mallco\");\nmetric m { foreach f in l { at f.entry { add 1; } } }",
         "m.vtm:1:20: there is no function called mallco: did you mean malloc");
+    assert_refused("// nothing yet\n", "m.vtm defines no metric");
     assert_refused(AT_EXIT("add $stauts;"), "did you mean status");
     assert_refused(AT_EXIT("add \"one\" + 1;"), "m.vtm:1:");
     assert_refused(AT_EXIT("add 1; hist 2;"), "m.vtm:1:");

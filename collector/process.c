@@ -227,6 +227,17 @@ static const struct vt_stored_file *store_vdso(pid_t pid, const struct vt_vma *m
     return vt_store_add_bytes(store, mapping->path, bytes, size);
 }
 
+const struct vt_stored_file *vt_process_store_file(pid_t pid, const struct vt_vma *mapping,
+                                                   struct vt_rights *rights, struct vt_store *store)
+{
+    vt_autofd int fd = open_mapped_file(pid, mapping, rights);
+    g_autofree char *path = g_strdup(mapping->path);
+
+    if (g_str_has_suffix(path, " (deleted)"))
+        *strrchr(path, ' ') = '\0';
+    return fd < 0 ? NULL : vt_store_add(store, fd, path, rights, NULL);
+}
+
 const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt_vma *mapping,
                                                       struct vt_store *store)
 {
@@ -236,12 +247,8 @@ const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt
         return NULL;
 
     g_autoptr(vt_rights) rights = vt_process_rights(pid);
-    vt_autofd int fd = open_mapped_file(pid, mapping, rights);
-    g_autofree char *path = g_strdup(mapping->path);
 
-    if (g_str_has_suffix(path, " (deleted)"))
-        *strrchr(path, ' ') = '\0';
-    return fd < 0 ? NULL : vt_store_add(store, fd, path, rights, NULL);
+    return vt_process_store_file(pid, mapping, rights, store);
 }
 
 GPtrArray *vt_process_images(pid_t pid, struct vt_store *store, GError **error)

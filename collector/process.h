@@ -60,6 +60,10 @@ char *vt_process_thread_name(pid_t tid);
  */
 const struct vt_stored_file *vt_process_store_mapping(pid_t pid, const struct vt_vma *mapping,
                                                       struct vt_store *store);
+/* The same for a mapped file, which @rights from earlier still reach when the process is gone. */
+const struct vt_stored_file *vt_process_store_file(pid_t pid, const struct vt_vma *mapping,
+                                                   struct vt_rights *rights,
+                                                   struct vt_store *store);
 
 /* The same for all its code. Returns each struct vt_image once, the executable's first. */
 GPtrArray *vt_process_images(pid_t pid, struct vt_store *store, GError **error);

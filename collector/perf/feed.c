@@ -29,6 +29,7 @@ struct item {
 struct vt_feed {
     struct vt_session *session;
     struct vt_perf_converter *converter;
+    struct vt_rights *rights; /* of the target, as it was at the start */
     GThreadPool *worker;
     GArray *batch; /* struct item, not yet handed to the worker */
     GAsyncQueue *flushed;
@@ -51,8 +52,8 @@ static const struct vt_stored_file *store_own_vdso(struct vt_store *store)
 
 static uint32_t store_file(struct vt_perf_mapping *from, void *data)
 {
-    const struct vt_session *session = ((struct vt_feed *)data)->session;
-    struct vt_store *store = session->store;
+    const struct vt_feed *feed = data;
+    struct vt_store *store = feed->session->store;
     struct vt_vma mapping = {
         .start = from->address,
         .end = from->address + from->size,
@@ -66,8 +67,7 @@ static uint32_t store_file(struct vt_perf_mapping *from, void *data)
 
     /* A short-lived process is gone by now. Its files may still be where it found them. */
     if (!file && from->inode)
-        file = vt_process_store_mapping(session->options->command ? getpid() : session->pid,
-                                        &mapping, store);
+        file = vt_process_store_file(from->pid, &mapping, feed->rights, store);
     if (!file && !strcmp(from->path, "[vdso]") && from->address > UINT32_MAX)
         file = store_own_vdso(store);
     return file ? file->id : 0;
@@ -110,6 +110,7 @@ struct vt_feed *vt_feed_new(struct vt_session *session, const struct vt_trace_un
     struct perf_event_attr attr = vt_event_trace_attr(unit->type, unit->config);
 
     feed->session = session;
+    feed->rights = vt_process_rights(session->pid);
     feed->converter = vt_perf_converter_new(session->writer, session->store, store_file, feed);
     feed->worker = g_thread_pool_new(apply_batch, feed, 1, TRUE, NULL);
     feed->batch = g_array_new(FALSE, FALSE, sizeof(struct item));
@@ -125,6 +126,7 @@ void vt_feed_close(struct vt_feed *feed)
     submit(feed);
     g_thread_pool_free(feed->worker, FALSE, TRUE);
     vt_perf_converter_close(feed->converter);
+    vt_rights_unref(feed->rights);
     g_array_unref(feed->batch);
     g_async_queue_unref(feed->flushed);
     g_free(feed);

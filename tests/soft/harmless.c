@@ -5,14 +5,13 @@
 
 TestSuite(harmless, .init = vt_enter_scratch, .fini = vt_leave_scratch, .timeout = 240);
 
+/* Node's tree runs to gigabytes, so it is not parsed. Each row has a line. */
 static size_t deepest_stack(void)
 {
-    json_object *tree = vt_report("tree");
-    size_t deepest = 0;
+    struct vt_run run = vt_run_ok("vtrace report tree --json |"
+                                  " awk -F '\",\"' 'NF > most { most = NF } END { print most }'");
 
-    for (size_t i = 0; i < vt_length(tree, "rows"); i++)
-        deepest = MAX(deepest, vt_length(vt_item(tree, "rows", i), "stack"));
-    return deepest;
+    return strtoul(run.out, NULL, 10);
 }
 
 static void assert_traced_well(size_t max_depth)
@@ -21,6 +20,7 @@ static void assert_traced_well(size_t max_depth)
     size_t depth = deepest_stack();
 
     cr_assert_eq(vt_length(gaps, "rows"), 0, "%.1000s", json_object_to_json_string(gaps));
+    cr_assert_geq(depth, 1);
     cr_assert_leq(depth, max_depth, "a stack is %zu deep", depth);
 }
 

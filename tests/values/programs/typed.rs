@@ -1,5 +1,5 @@
 //! Logs what it passes, as typed.c does.
-use std::hint::black_box;
+use std::{mem, ptr};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Mode {
@@ -10,6 +10,13 @@ pub enum Mode {
 pub struct Job {
     pub weight: u32,
     pub owner: String,
+}
+
+/// Hides a value from the optimiser, as `std::hint::black_box` does in a Rust newer than Debian's.
+fn black_box<T>(value: T) -> T {
+    let value = mem::ManuallyDrop::new(value);
+
+    unsafe { ptr::read_volatile(&*value) }
 }
 
 #[inline(never)]

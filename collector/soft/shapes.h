@@ -11,7 +11,6 @@
 struct vt_shapes *vt_shapes_new(void);
 void vt_shapes_free(struct vt_shapes *shapes);
 
-/* Starts @insn from the @size @bytes at @address. If they hold none, it is native and this false.
- */
+/* Starts @insn from the @size @bytes at @address. False, with @insn native, if they hold none. */
 bool vt_shapes_decode(struct vt_shapes *shapes, const uint8_t *bytes, size_t size, uint64_t address,
                       struct vt_unit_insn *insn);

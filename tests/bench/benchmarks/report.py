@@ -19,8 +19,9 @@ def measure(bench, name):
     """How many times faster than libipt one thread is, and two threads than one."""
     recording = bench.recording(name)
     instructions = bench.rows(f"summary -i {recording}")[0]["instructions"]
-    one, two = bench.compare(*(f"vtrace report functions -i {recording} -j{jobs}"
-                               for jobs in (1, 2)))
+    report = f"vtrace report functions -i {recording}"
+    one, two, pair = bench.compare(f"{report} -j1", f"{report} -j2",
+                                   ["sh", "-c", f"{report} -j1 & {report} -j1 && wait $!"])
     speed = f"{one:.2f} s, {instructions / one / 1e6:.0f} M instructions/s"
     ahead = None
     if not bench.quick:
@@ -28,7 +29,8 @@ def measure(bench, name):
         ahead = libipt / one
         bench.figure(f"report -j1 {name}", ahead, "x libipt",
                      f"{speed}; libipt {instructions / libipt / 1e6:.0f} M")
-    bench.figure(f"report -j2 {name}", one / two, "x -j1", f"-j1: {speed}" if bench.quick else "")
+    bench.figure(f"report -j2 {name}", one / two, "x -j1",
+                 f"two separate processes {2 * one / pair:.2f}" + f"; -j1: {speed}" * bench.quick)
     return ahead, one / two
 
 

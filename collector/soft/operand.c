@@ -3,7 +3,10 @@
 #include "collector/soft/stubs.h"
 
 enum {
+    OP_MOV_FIRST = 0x88, /* bit 0 is set unless it moves a byte, and bit 1 if it loads */
     OP_MOV_LOAD = 0x8b,
+    OP_MOV_ABSOLUTE =
+        0xa0, /* the same for RAX and a whole address, but bit 1 is set if it stores */
     OP_LEA = 0x8d,
     PREFIX_FS = 0x64,
     PREFIX_GS = 0x65,
@@ -64,6 +67,12 @@ static void copy_through_register(struct vt_cache *cache, const struct vt_unit_i
     vt_asm_from_area(&cache->code, base, slot);
 }
 
+static bool has_absolute_form(const struct vt_unit_insn *insn, unsigned named)
+{
+    return named == VT_AX && (insn->shape.opcode & ~3) == OP_MOV_FIRST &&
+           insn->shape.modrm_offset + sizeof(uint64_t) <= VT_INSN_MAX_SIZE;
+}
+
 bool vt_operand_copy(struct vt_cache *cache, const struct vt_unit_insn *insn)
 {
     struct vt_asm *code = &cache->code;
@@ -83,6 +92,10 @@ bool vt_operand_copy(struct vt_cache *cache, const struct vt_unit_insn *insn)
                insn->insn.size < VT_INSN_MAX_SIZE) {
         copy_with(code, insn, address << 16 | SIB_ABSOLUTE << 8 | reg | VT_SP,
                   2 + DISPLACEMENT_SIZE);
+    } else if (has_absolute_form(insn, named)) {
+        vt_asm_bytes(code, insn->bytes, insn->shape.modrm_offset - 1);
+        vt_asm_number(code, OP_MOV_ABSOLUTE | ((insn->shape.opcode & 3) ^ 2), 1);
+        vt_asm_number(code, address, sizeof(address));
     } else {
         copy_through_register(cache, insn, address);
     }

@@ -30,6 +30,8 @@ RIP_RELATIVE = {
         "paddq {m}, %xmm1", "pshufd $27, {m}, %xmm2", "pinsrq $1, {m}, %xmm1",
         "pextrw $2, %xmm1, {m}", "movdqa %xmm1, {m}", "fildl {m}; fistpq {m}",
         "lea {m}, {r}; sub base(%rip), {r}", "ds addq {r}, {m}",
+        "mov {m}, %al; mov %ax, 1+{m}; mov {m}, %eax; mov %al, 5+{m}; mov {m}, %rax; mov %ah, {m}",
+        "mov %rax, {m}; mov 3+{m}, %ax; mov %eax, 2+{m}; mov {m}, %r8",
     ],
     "avx": [
         "vpaddd {m}, %ymm1, %ymm1", "vpermq $78, {m}, %ymm9", "vpxor %ymm9, %ymm1, %ymm1",

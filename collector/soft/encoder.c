@@ -11,6 +11,9 @@
 #define AFTERMATH_BYTES 256
 #define WINDOW_BATCH 1024
 #define EVENTS_MAX_SIZE (2 << 20)
+/* Trace that comes slowly is slow to decode too, and small pieces share that out better. */
+#define SLOW_PIECE_SIZE (VT_PIECE_MAX_SIZE / 4)
+#define SLOW_PIECE_NS (2 * VT_MS)
 /* Shortcuts log few words, and add a nanosecond to about this many instructions. */
 #define INSTRUCTIONS_PER_NS 10
 
@@ -91,12 +94,18 @@ static size_t room(const struct vt_encoder *encoder)
     return used < encoder->piece_limit ? encoder->piece_limit - used : 0;
 }
 
+static bool is_full(const struct vt_encoder *encoder)
+{
+    return room(encoder) < VT_WORD_MAX_BYTES || vt_window_is_full(&encoder->window) ||
+           encoder->piece->events.bytes->len > EVENTS_MAX_SIZE ||
+           (encoder->walk.at.pt.out - encoder->piece->trace > SLOW_PIECE_SIZE &&
+            encoder->now_ns - encoder->walk.start_ns > SLOW_PIECE_NS);
+}
+
 /* Cuts a piece that is full, and makes sure that there is one. */
 static void make_room(struct vt_encoder *encoder)
 {
-    if (encoder->piece &&
-        (room(encoder) < VT_WORD_MAX_BYTES || vt_window_is_full(&encoder->window) ||
-         encoder->piece->events.bytes->len > EVENTS_MAX_SIZE))
+    if (encoder->piece && is_full(encoder))
         vt_encoder_flush(encoder);
     /* Only a forged log can put the cut off for this long. */
     if (encoder->piece &&

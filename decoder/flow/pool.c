@@ -11,12 +11,9 @@ G_STATIC_ASSERT(VT_TRACE_PADDING >= VT_OPERANDS_PADDING);
 
 /* One thread rebuilds the stacks, and cannot keep up with more than this. */
 #define MAX_JOBS 6
-#define BATCHES_PER_JOB 3
-/* Of trace, roughly. Each time that a course grows, all cores are interrupted. */
-#define BYTES_PER_STEP 4
-
-/* Code that seldom repeats takes many steps. Nothing more is decoded while so many are waiting. */
-#define MAX_READY_STEPS (6U << 20)
+#define EXIT_PIECES 3
+/* Nothing more is decoded while so much is waiting. Code that seldom repeats takes many steps. */
+#define MAX_READY_BYTES (36U << 20)
 #define MAX_SPARE_STEPS (3U << 19)
 
 struct worker {
@@ -25,6 +22,7 @@ struct worker {
     struct vt_scout scout;
     GHashTable *states; /* by decoder */
     GByteArray *traces[VT_BATCH_PIECES];
+    size_t last_steps; /* in its last piece */
 };
 
 struct vt_pool {
@@ -37,12 +35,13 @@ struct vt_pool {
 
     GMutex lock;
     GCond changed;
+    /* The pieces from @started to before @past are yet to be started. */
     guint started;
+    guint past;
     guint taken;
-    size_t ready_steps;
+    size_t ready_bytes;
     bool closing;
-    struct vt_course
-        *ready[MAX_JOBS * BATCHES_PER_JOB * VT_BATCH_PIECES]; /* by piece number, round and round */
+    struct vt_course **ready; /* by piece number */
     GSList *spare;
 };
 
@@ -143,7 +142,8 @@ static void decode(struct worker *worker, guint first, struct vt_course **course
             vt_operands_expand(worker->traces[i], courses[i]->operands);
         }
         load(pool, piece->trace, worker->traces[i], &tracks[i]);
-        vt_course_reserve(courses[i], worker->traces[i]->len / BYTES_PER_STEP);
+        /* Each time that a course grows, all cores are interrupted. */
+        vt_course_reserve(courses[i], MIN(worker->last_steps, worker->traces[i]->len));
         jobs[i] = (struct vt_decode_job){piece, worker->traces[i]->data, worker->traces[i]->len,
                                          &tracks[i]};
         if (!decoder->decode_batch)
@@ -153,53 +153,81 @@ static void decode(struct worker *worker, guint first, struct vt_course **course
         decoder->decode_batch(state, jobs, count);
     for (unsigned i = 0; i < count; i++)
         finish(&tracks[i]);
+    worker->last_steps = courses[count - 1]->step_count;
 }
 
-/* How many pieces to start now. Batches shrink towards the end, so that all jobs finish together.
- */
-static unsigned batch_size(const struct vt_pool *pool)
+static size_t weight_of(const struct vt_course *course)
 {
-    guint left = pool->pieces->len - pool->started;
+    return course->step_capacity * sizeof(*course->steps) +
+           course->marks->len * sizeof(struct vt_mark) + course->events->len +
+           course->operands->len;
+}
+
+/* How many pieces from @first on to decode at once. */
+static unsigned batch_size(const struct vt_pool *pool, guint first)
+{
+    guint left = pool->past - first;
     unsigned most = pool->listing || pool->options->reference ? 1 : VT_BATCH_PIECES;
     unsigned count = 0;
 
-    if (pool->started - pool->taken + most > pool->jobs * BATCHES_PER_JOB * most ||
-        pool->ready_steps > MAX_READY_STEPS)
-        return 0;
-    if (pool->jobs > 1)
-        most = MIN(most, left / (2 * pool->jobs) + 1);
+    /* Batches shrink towards the end, so that all jobs finish together. */
+    if (pool->jobs > 1 && first == pool->started)
+        most = MIN(most, left / pool->jobs + 1);
     most = MIN(most, left);
-    while (count < most &&
-           (!count || (decoder_of(pool, pool->started)->decode_batch &&
-                       decoder_of(pool, pool->started + count) == decoder_of(pool, pool->started))))
+    while (count < most && (!count || (decoder_of(pool, first)->decode_batch &&
+                                       decoder_of(pool, first + count) == decoder_of(pool, first))))
         count++;
     return count;
 }
 
-/* With the lock held. Decodes a batch, or returns false if there is none to start now. */
-static bool work(struct worker *worker)
+/* With the lock held, which it lets go of meanwhile. */
+static void work(struct worker *worker, guint first, unsigned count)
 {
     struct vt_pool *pool = worker->pool;
     struct vt_course *courses[VT_BATCH_PIECES];
-    unsigned count = batch_size(pool);
-    guint first = pool->started;
 
-    if (!count)
-        return false;
     for (unsigned i = 0; i < count; i++) {
         courses[i] = pool->spare ? pool->spare->data : vt_course_new();
         pool->spare = g_slist_delete_link(pool->spare, pool->spare);
     }
-    pool->started += count;
     g_mutex_unlock(&pool->lock);
     decode(worker, first, courses, count);
     g_mutex_lock(&pool->lock);
     for (unsigned i = 0; i < count; i++) {
-        pool->ready[(first + i) % G_N_ELEMENTS(pool->ready)] = courses[i];
-        pool->ready_steps += courses[i]->step_count;
+        pool->ready[first + i] = courses[i];
+        pool->ready_bytes += weight_of(courses[i]);
     }
     g_cond_broadcast(&pool->changed);
-    return true;
+}
+
+/* With the lock held. Decodes the next batch, or waits for a change if there is none to start. */
+static void work_or_wait(struct worker *worker)
+{
+    struct vt_pool *pool = worker->pool;
+    guint first = pool->started;
+    unsigned count =
+        pool->ready_bytes > MAX_READY_BYTES && first > pool->taken ? 0 : batch_size(pool, first);
+
+    pool->started += count;
+    if (count)
+        work(worker, first, count);
+    else
+        g_cond_wait(&pool->changed, &pool->lock);
+}
+
+/*
+ * A program's exit is code that runs once, which is slow to decode. At the end, the other jobs
+ * would have nothing to do meanwhile.
+ */
+static void work_on_exit(struct worker *worker)
+{
+    struct vt_pool *pool = worker->pool;
+    guint first = pool->past - EXIT_PIECES;
+
+    if (pool->past - pool->started <= EXIT_PIECES || batch_size(pool, first) != EXIT_PIECES)
+        return;
+    pool->past = first;
+    work(worker, first, EXIT_PIECES);
 }
 
 static void destroy_state(void *decoder, void *state, G_GNUC_UNUSED void *data)
@@ -222,10 +250,15 @@ static void *serve(void *data)
     struct vt_pool *pool = worker->pool;
 
     g_mutex_lock(&pool->lock);
-    while (!pool->closing && pool->started < pool->pieces->len)
-        if (!work(worker))
-            g_cond_wait(&pool->changed, &pool->lock);
+    if (worker == &pool->workers[1])
+        work_on_exit(worker);
+    while (!pool->closing && pool->started < pool->past)
+        work_or_wait(worker);
+
+    GSList *spare = g_steal_pointer(&pool->spare);
+
     g_mutex_unlock(&pool->lock);
+    g_slist_free_full(spare, (GDestroyNotify)vt_course_free);
     retire(worker);
     return NULL;
 }
@@ -238,6 +271,8 @@ struct vt_pool *vt_pool_new(const struct vt_model *model, struct vt_atlas *atlas
     unsigned jobs = MIN(options->jobs ?: g_get_num_processors(), MAX_JOBS);
 
     *pool = (struct vt_pool){model, pieces, options, listing, MAX(MIN(jobs, pieces->len), 1)};
+    pool->past = pieces->len;
+    pool->ready = g_new0(struct vt_course *, pieces->len);
     g_mutex_init(&pool->lock);
     g_cond_init(&pool->changed);
     for (unsigned i = 0; i < pool->jobs; i++) {
@@ -261,8 +296,9 @@ void vt_pool_free(struct vt_pool *pool)
     retire(&pool->workers[0]);
     for (unsigned i = 1; i < pool->jobs; i++)
         g_thread_join(pool->workers[i].thread);
-    for (size_t i = 0; i < G_N_ELEMENTS(pool->ready); i++)
+    for (guint i = pool->taken; i < pool->pieces->len; i++)
         g_clear_pointer(&pool->ready[i], vt_course_free);
+    g_free(pool->ready);
     g_slist_free_full(pool->spare, (GDestroyNotify)vt_course_free);
     g_cond_clear(&pool->changed);
     g_mutex_clear(&pool->lock);
@@ -271,17 +307,16 @@ void vt_pool_free(struct vt_pool *pool)
 
 struct vt_course *vt_pool_take(struct vt_pool *pool)
 {
-    struct vt_course **slot = &pool->ready[pool->taken % G_N_ELEMENTS(pool->ready)];
+    struct vt_course **slot = &pool->ready[pool->taken];
 
     g_mutex_lock(&pool->lock);
     while (!*slot)
-        if (!work(&pool->workers[0]))
-            g_cond_wait(&pool->changed, &pool->lock);
+        work_or_wait(&pool->workers[0]);
 
     struct vt_course *course = g_steal_pointer(slot);
 
     pool->taken++;
-    pool->ready_steps -= course->step_count;
+    pool->ready_bytes -= weight_of(course);
     g_cond_broadcast(&pool->changed);
     g_mutex_unlock(&pool->lock);
     return course;

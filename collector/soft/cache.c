@@ -1,5 +1,7 @@
 #include "collector/soft/cache.h"
 
+#include <sys/mman.h>
+
 #include "collector/soft/stubs.h"
 
 /* Far more than one unit of VT_UNIT_MAX_INSTRUCTIONS can take. */
@@ -7,6 +9,7 @@
 #define RESERVED_WORDS (128 << 10)
 #define RESERVED_MARKS (512 << 10)
 #define MAX_MARKS (16 << 20)
+#define SMALL_TABLE_SIZE (1 << 20)
 #define LABELS_PER_BLOCK 256
 #define EFFECT_BLOCK_SIZE (64 << 10)
 #define WATCH_ALL (1U << 31)
@@ -42,6 +45,18 @@ static void start_lookup(struct vt_cache *cache)
         set_listed(cache, cache->second, slot, cache->lookup_miss);
 }
 
+/* Zeroed. Only a large program gets past its start, and then gains much from huge pages. */
+static void *table_new(size_t size)
+{
+    uint8_t *table = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (table == MAP_FAILED)
+        g_error("cannot allocate %zu bytes", size);
+    madvise(table + SMALL_TABLE_SIZE, size - SMALL_TABLE_SIZE, MADV_HUGEPAGE);
+    return table;
+}
+
 struct vt_cache *vt_cache_new(struct vt_shared *shared)
 {
     struct vt_cache *cache = g_new0(struct vt_cache, 1);
@@ -49,11 +64,11 @@ struct vt_cache *vt_cache_new(struct vt_shared *shared)
     cache->shared = shared;
     cache->code =
         (struct vt_asm){shared->code, -(int32_t)(VT_AREA_SPAN + offsetof(struct vt_shared, code))};
-    cache->words = g_aligned_alloc(VT_MAX_WORDS, sizeof(struct vt_word), 64);
+    cache->words = table_new(VT_MAX_WORDS * sizeof(*cache->words));
     cache->spots = g_new0(struct vt_spot, VT_MAX_WORDS);
     cache->effects = g_new0(const struct vt_effect *, VT_MAX_WORDS);
     cache->effect_blocks = g_ptr_array_new_with_free_func(g_free);
-    cache->marks = g_new(struct vt_mark, MAX_MARKS);
+    cache->marks = table_new(MAX_MARKS * sizeof(*cache->marks));
     cache->labels = g_hash_table_new(NULL, NULL);
     cache->label_blocks = g_ptr_array_new_with_free_func(g_free);
     cache->links = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct link)), 1);
@@ -79,11 +94,11 @@ void vt_cache_allow(struct vt_cache *cache, enum vt_second kind)
 
 void vt_cache_free(struct vt_cache *cache)
 {
-    g_aligned_free(cache->words);
+    munmap(cache->words, VT_MAX_WORDS * sizeof(*cache->words));
     g_free(cache->spots);
     g_free(cache->effects);
     g_ptr_array_unref(cache->effect_blocks);
-    g_free(cache->marks);
+    munmap(cache->marks, MAX_MARKS * sizeof(*cache->marks));
     g_hash_table_unref(cache->labels);
     g_ptr_array_unref(cache->label_blocks);
     g_array_unref(cache->links);

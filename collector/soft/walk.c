@@ -2,7 +2,9 @@
 
 #include "collector/soft/effect.h"
 
-#define LOOKAHEAD_WORDS 12
+#define LOOKAHEAD_WORDS 20
+/* The branches of a path, and a return. */
+#define MAX_WORD_BITS 16
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 typedef void put_ip_fn(struct vt_pt_writer *, enum vt_pt_ip_packet, uint64_t);
@@ -53,24 +55,24 @@ void vt_walk_end_path(struct vt_walk *walk, uint64_t address)
 }
 
 /*
- * Takes branches, jumps, calls and matching returns, up to any other word or to a packet's worth of
- * outcomes. It treats them all alike, since the processor cannot predict which comes next.
+ * Takes branches, jumps, calls and matching returns, up to any other word. It treats them all
+ * alike, since the processor cannot predict which comes next.
  */
 static G_GNUC_NO_INLINE const uint32_t *encode_plain(struct vt_walk *walk, const uint32_t *log,
                                                      const uint32_t *end)
 {
     const struct vt_word *words = walk->cache->words, *last = walk->at.word;
     uint32_t word_count = __atomic_load_n(&walk->cache->word_count, __ATOMIC_ACQUIRE);
-    uint64_t bits = walk->at.pt.bits, path_end = walk->at.path_end, start_ns = walk->start_ns;
+    uint64_t bits = walk->at.pt.bits, path_end = walk->at.path_end;
     uint8_t top = walk->at.return_top;
 
-    for (; log < end && bits <= UINT32_MAX; log++) {
+    for (; log < end; log++) {
         uint32_t id = __atomic_load_n(log, __ATOMIC_RELAXED);
         const struct vt_word *word = &words[id];
 
         /* A large program's words are too many for the processor's caches. */
         __builtin_prefetch(&words[log[LOOKAHEAD_WORDS] % VT_MAX_WORDS]);
-        if (G_UNLIKELY(id >= word_count || word->replaced_ns > start_ns || word->chained_to ||
+        if (G_UNLIKELY(id >= word_count || word->replaced_ns > walk->start_ns || word->chained_to ||
                        vt_word_is_excluded(word)))
             break;
 
@@ -78,13 +80,18 @@ static G_GNUC_NO_INLINE const uint32_t *encode_plain(struct vt_walk *walk, const
 
         if (G_UNLIKELY(ends > VT_END_RETURN || (walk->returns[top] ^ word->address) & -returns))
             break;
-        bits <<= (last->remaining.branches - word->source_branches + returns) & 31;
+        bits <<= ((last->remaining.branches - word->source_branches) & 15) + returns;
         bits |= word->kind / VT_WORD_TAKEN | returns;
         walk->returns[(uint8_t)(top + 1)] = last->end_address;
         top += ends - 3 * returns;
         walk->returns[(uint8_t)(top - VT_RETURN_DEPTH)] = 0;
         path_end += word->lengthens;
         last = word;
+        if (G_UNLIKELY(bits >> (64 - MAX_WORD_BITS))) {
+            walk->at.pt.bits = bits;
+            vt_pt_branches(&walk->at.pt, 0, 0);
+            bits = walk->at.pt.bits;
+        }
     }
     walk->at =
         (struct vt_walk_state){{walk->at.pt.out, walk->at.pt.last_ip, bits}, last, path_end, top};

@@ -139,7 +139,7 @@ static void survey_input(struct survey *survey, const struct vt_localities *loca
                          const struct vt_flow *flow, struct vt_table *table)
 {
     const GPtrArray *sites = localities->accesses.insns;
-    uint64_t forgotten = vt_localities_forgotten(localities);
+    uint64_t forgotten = localities->forgotten;
     struct vt_dict loops = {0};
 
     if (survey->reading->options.grouping == VT_BY_LOOP)
@@ -269,11 +269,11 @@ static bool build(struct vt_reading *reading, struct vt_table *table, GError **e
     if (!choose_caches(&survey, error) || !vt_reading_need_operands(reading, error))
         return false;
     for (size_t i = 0; i < reading->input_count; i++)
-        g_ptr_array_add(all,
-                        vt_localities_new(reading->inputs[i].flow,
-                                          (struct vt_locality_options){
-                                              survey.hierarchies, survey.count,
-                                              grouping == VT_BY_OBJECT ? selects : NULL, reading}));
+        g_ptr_array_add(all, vt_localities_new(reading->inputs[i].flow,
+                                               (struct vt_locality_options){
+                                                   survey.hierarchies, survey.count,
+                                                   grouping == VT_BY_OBJECT ? selects : NULL,
+                                                   reading, reading->options.flow.jobs}));
     vt_reading_need(reading, grouping == VT_BY_LOOP ? VT_NEED_LOOPS : 0);
     if (!(grouping == VT_BY_LOOP ? vt_reading_count : vt_reading_run)(reading, error))
         return false;

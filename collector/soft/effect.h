@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/soft/walk.h"
+#include "lib/base/inline.h"
 
 #define VT_EFFECT_MAX_WORDS 8
 #define VT_EFFECT_COPY_STEP 32
@@ -35,8 +36,8 @@ size_t vt_effect_learn(struct vt_effect *effect, const struct vt_walk *walk, con
 void vt_effect_learn_chain(struct vt_cache *cache, uint32_t id);
 
 /* False, with nothing done, if the walk lacks the calls that it returns from. */
-static inline __attribute__((always_inline)) bool
-vt_effect_apply(const struct vt_effect *effect, struct vt_walk *walk, struct vt_walk_state *at)
+VT_ALWAYS_INLINE bool vt_effect_apply(const struct vt_effect *effect, struct vt_walk *walk,
+                                      struct vt_walk_state *at)
 {
     const uint64_t *returns = effect->tail;
     unsigned pops = effect->pops, pushes = effect->pushes;

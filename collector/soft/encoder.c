@@ -45,7 +45,7 @@ static void begin_piece(struct vt_encoder *encoder)
                                                       encoder->next_position++, encoder->now_ns};
     encoder->piece_limit = encoder->piece_size;
     encoder->last_samples.count = 0;
-    encoder->walk.at.pt = (struct vt_pt_writer){encoder->piece->trace};
+    encoder->walk.at.pt = (struct vt_pt_writer){encoder->piece->trace->data};
     encoder->walk.at.path_end = encoder->walk.at.word->remaining.instructions;
     vt_walk_forget_returns(&encoder->walk);
     encoder->walk.start_ns = encoder->now_ns;
@@ -66,7 +66,7 @@ static void end_piece(struct vt_encoder *encoder)
 
     if (!vt_encoder_is_stopped(encoder))
         interrupt(&encoder->walk.at.pt, encoder->walk.at.word->address);
-    piece->size = encoder->walk.at.pt.out - piece->trace;
+    piece->size = encoder->walk.at.pt.out - piece->trace->data;
     piece->header.end_ns = encoder->now_ns;
     piece->header.count = instructions_done(encoder);
 
@@ -75,8 +75,10 @@ static void end_piece(struct vt_encoder *encoder)
     piece->cost_ns =
         MAX(cost_ns - encoder->reported_cost_ns, piece->header.count / INSTRUCTIONS_PER_NS);
     encoder->reported_cost_ns = cost_ns;
-    if (encoder->window.open)
+    if (encoder->window.open) {
+        piece->operands = vt_output_new_operands(encoder->output);
         vt_window_end_piece(&encoder->window, piece);
+    }
     vt_output_add(encoder->output, piece);
 }
 
@@ -89,7 +91,7 @@ void vt_encoder_flush(struct vt_encoder *encoder)
 
 static size_t room(const struct vt_encoder *encoder)
 {
-    size_t used = encoder->walk.at.pt.out - encoder->piece->trace + CLOSING_BYTES;
+    size_t used = encoder->walk.at.pt.out - encoder->piece->trace->data + CLOSING_BYTES;
 
     return used < encoder->piece_limit ? encoder->piece_limit - used : 0;
 }
@@ -98,7 +100,7 @@ static bool is_full(const struct vt_encoder *encoder)
 {
     return room(encoder) < VT_WORD_MAX_BYTES || vt_window_is_full(&encoder->window) ||
            encoder->piece->events.bytes->len > EVENTS_MAX_SIZE ||
-           (encoder->walk.at.pt.out - encoder->piece->trace > SLOW_PIECE_SIZE &&
+           (encoder->walk.at.pt.out - encoder->piece->trace->data > SLOW_PIECE_SIZE &&
             encoder->now_ns - encoder->walk.start_ns > SLOW_PIECE_NS);
 }
 
@@ -108,9 +110,9 @@ static void make_room(struct vt_encoder *encoder)
     if (encoder->piece && is_full(encoder))
         vt_encoder_flush(encoder);
     /* Only a forged log can put the cut off for this long. */
-    if (encoder->piece &&
-        (encoder->walk.at.pt.out > encoder->piece->trace + encoder->piece_size - 2 * VT_PT_SLACK ||
-         encoder->piece->events.bytes->len > 2 * EVENTS_MAX_SIZE))
+    if (encoder->piece && (encoder->walk.at.pt.out > encoder->piece->trace->data +
+                                                         encoder->piece_size - 2 * VT_PT_SLACK ||
+                           encoder->piece->events.bytes->len > 2 * EVENTS_MAX_SIZE))
         end_piece(encoder);
     begin_piece(encoder);
 }

@@ -14,6 +14,7 @@ struct vt_output {
     struct vt_finisher *finisher;
     GAsyncQueue *spare_buffers;
     GAsyncQueue *spare_events;
+    GAsyncQueue *spare_operands;
 
     GMutex lock;
     GCond shrunk;
@@ -33,13 +34,28 @@ static void finish(struct vt_output *output, const struct vt_piece *piece, size_
     g_cond_broadcast(&output->shrunk);
 }
 
+/* Fresh pages cost more than filling them does. */
+static void keep_spare(GAsyncQueue *spares, GByteArray *bytes)
+{
+    if (g_async_queue_length(spares) < MAX_SPARE_BUFFERS)
+        g_async_queue_push_front(spares, g_byte_array_set_size(bytes, 0));
+    else
+        g_byte_array_unref(bytes);
+}
+
+static GByteArray *take_spare(GAsyncQueue *spares)
+{
+    return g_async_queue_try_pop(spares) ?: g_byte_array_new();
+}
+
 static void write_operands(struct vt_output *output, const struct vt_piece *piece)
 {
-    g_autoptr(GByteArray) operands = piece->operands;
+    GByteArray *operands = piece->operands;
     struct vt_chunk_header header = piece->header;
 
     header.kind = VT_CHUNK_OPERANDS;
     vt_writer_chunk(output->session->writer, header, operands->data, operands->len);
+    keep_spare(output->spare_operands, operands);
 }
 
 /* What its trace and its operands take until they are written. */
@@ -57,11 +73,8 @@ static void write_trace(void *data, void *context)
     vt_store_sync(output->session->store);
     if (piece->operands)
         write_operands(output, piece);
-    vt_writer_chunk(output->session->writer, piece->header, piece->trace, piece->size);
-    if (g_async_queue_length(output->spare_buffers) < MAX_SPARE_BUFFERS)
-        g_async_queue_push_front(output->spare_buffers, piece->trace);
-    else
-        g_free(piece->trace);
+    vt_writer_chunk(output->session->writer, piece->header, piece->trace->data, piece->size);
+    keep_spare(output->spare_buffers, piece->trace);
     finish(output, piece, size);
 }
 
@@ -80,25 +93,23 @@ static void write_events(void *data, void *context)
     if (piece->events.bytes->len)
         vt_writer_chunk(output->session->writer, piece->header, piece->events.bytes->data,
                         piece->events.bytes->len);
-    if (g_async_queue_length(output->spare_events) < MAX_SPARE_BUFFERS)
-        g_async_queue_push_front(output->spare_events,
-                                 g_byte_array_set_size(piece->events.bytes, 0));
-    else
-        g_byte_array_unref(piece->events.bytes);
+    keep_spare(output->spare_events, piece->events.bytes);
     finish(output, piece, size + 1);
 }
 
 struct vt_output *vt_output_new(struct vt_session *session)
 {
     struct vt_output *output = g_new0(struct vt_output, 1);
+    /* Operands take longer to compress than to log. */
+    int writers = (int)g_get_num_processors() / (session->options->memory ? 1 : 2);
 
     output->session = session;
-    output->trace_writers =
-        vt_background_pool_new(write_trace, output, MAX(g_get_num_processors() / 2, 1));
+    output->trace_writers = vt_background_pool_new(write_trace, output, MAX(writers, 1));
     output->event_writer = vt_background_pool_new(write_events, output, 1);
     output->finisher = vt_finisher_new(session);
-    output->spare_buffers = g_async_queue_new_full(g_free);
+    output->spare_buffers = g_async_queue_new_full((GDestroyNotify)g_byte_array_unref);
     output->spare_events = g_async_queue_new_full((GDestroyNotify)g_byte_array_unref);
+    output->spare_operands = g_async_queue_new_full((GDestroyNotify)g_byte_array_unref);
     return output;
 }
 
@@ -123,6 +134,7 @@ void vt_output_free(struct vt_output *output)
     vt_finisher_free(output->finisher);
     g_async_queue_unref(output->spare_buffers);
     g_async_queue_unref(output->spare_events);
+    g_async_queue_unref(output->spare_operands);
     g_free(output);
 }
 
@@ -130,11 +142,14 @@ struct vt_piece *vt_output_new_piece(struct vt_output *output)
 {
     struct vt_piece *piece = g_new0(struct vt_piece, 1);
 
-    piece->trace = g_async_queue_try_pop(output->spare_buffers);
-    if (!piece->trace)
-        piece->trace = g_malloc(VT_PIECE_MAX_SIZE);
-    piece->events.bytes = g_async_queue_try_pop(output->spare_events) ?: g_byte_array_new();
+    piece->trace = g_byte_array_set_size(take_spare(output->spare_buffers), VT_PIECE_MAX_SIZE);
+    piece->events.bytes = take_spare(output->spare_events);
     return piece;
+}
+
+GByteArray *vt_output_new_operands(struct vt_output *output)
+{
+    return take_spare(output->spare_operands);
 }
 
 void vt_output_add(struct vt_output *output, struct vt_piece *piece)

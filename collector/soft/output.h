@@ -22,7 +22,7 @@ struct vt_unfinished {
 
 struct vt_piece {
     struct vt_chunk_header header;
-    uint8_t *trace; /* VT_PIECE_MAX_SIZE bytes */
+    GByteArray *trace; /* of VT_PIECE_MAX_SIZE bytes */
     size_t size;
     struct vt_event_writer events;
     GByteArray *operands; /* NULL unless it lies in a window */
@@ -43,6 +43,7 @@ void vt_output_free(struct vt_output *output);
 void vt_output_sync(struct vt_output *output);
 
 struct vt_piece *vt_output_new_piece(struct vt_output *output);
+GByteArray *vt_output_new_operands(struct vt_output *output);
 
 /* Takes over @piece. Waits while too much is unwritten, which in the end holds up the target. */
 void vt_output_add(struct vt_output *output, struct vt_piece *piece);

@@ -5,7 +5,6 @@
 #define LOOKAHEAD_WORDS 20
 /* The branches of a path, and a return. */
 #define MAX_WORD_BITS 16
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 typedef void put_ip_fn(struct vt_pt_writer *, enum vt_pt_ip_packet, uint64_t);
 
@@ -16,8 +15,8 @@ void vt_walk_forget_returns(struct vt_walk *walk)
     walk->returns[walk->at.return_top] = 0;
 }
 
-ALWAYS_INLINE void end_path(struct vt_walk *walk, struct vt_walk_state *at, uint64_t address,
-                            put_ip_fn *put_ip)
+VT_ALWAYS_INLINE void end_path(struct vt_walk *walk, struct vt_walk_state *at, uint64_t address,
+                               put_ip_fn *put_ip)
 {
     uint8_t end = at->word->remaining.end, branches = at->word->remaining.branches;
 

@@ -227,10 +227,8 @@ static struct cell *promote(struct vt_engine *engine, struct cell *cell)
 }
 
 /* Takes the steps that have cells. */
-static inline __attribute__((always_inline)) const uint32_t *take_known(struct vt_runner *runner,
-                                                                        const uint32_t *at,
-                                                                        const uint32_t *end,
-                                                                        uint64_t goal, bool frames)
+VT_ALWAYS_INLINE const uint32_t *take_known(struct vt_runner *runner, const uint32_t *at,
+                                            const uint32_t *end, uint64_t goal, bool frames)
 {
     struct vt_engine *engine = runner->engine;
     struct cell *own = engine->cells->own;

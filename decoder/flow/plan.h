@@ -7,6 +7,7 @@
 #pragma once
 
 #include "decoder/flow/engine.h"
+#include "lib/base/inline.h"
 
 /* The top frame runs @leg, if the flow keeps paths, and then the stack may make a move. */
 struct vt_item {
@@ -70,10 +71,8 @@ void vt_plan_take_tracked(struct vt_runner *runner, struct vt_node *top, struct 
                           uint64_t instructions);
 
 /* Takes a step that is regular from @top, after @instructions of the thread's. */
-static inline __attribute__((always_inline)) void vt_plan_take(struct vt_runner *runner,
-                                                               struct vt_node *top,
-                                                               struct vt_plan *plan,
-                                                               uint64_t instructions)
+VT_ALWAYS_INLINE void vt_plan_take(struct vt_runner *runner, struct vt_node *top,
+                                   struct vt_plan *plan, uint64_t instructions)
 {
     struct vt_paths *paths = &runner->engine->paths;
     struct vt_pace *pace = &runner->stack.paces[top->sites - 1];

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "decoder/memory/accesses.h"
-
-#define VT_ALWAYS_INLINE static inline __attribute__((always_inline))
+#include "lib/base/inline.h"
 
 /*
  * But for the last, a record holds just an address and integers, or two integers. Loads and stores

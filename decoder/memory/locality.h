@@ -30,21 +30,11 @@ void vt_locality_merge(struct vt_locality *into, const struct vt_locality *from)
 /* The bytes of the distinct lines that it touched. */
 uint64_t vt_locality_working_set(const struct vt_locality *locality);
 
-/* A site's latest accesses, which have one weight and one locality, in few cache lines. */
-struct vt_tally {
-    struct vt_locality *locality;
-    uint64_t units;
-    uint16_t writes;
-    uint16_t spatial[VT_SPATIAL_BUCKETS];
-    uint16_t reuse[VT_REUSE_BUCKETS];
-};
-
 struct vt_locality_site {
     struct vt_data_insn insn;
     uint64_t last_addresses[2];   /* read and written */
     struct vt_locality *locality; /* NULL until it counts an access of its own */
     struct vt_sampler sampler;
-    struct vt_tally tally;
 };
 
 struct vt_locality_options {
@@ -53,20 +43,19 @@ struct vt_locality_options {
     /* If set, the accesses of the routines that it picks are counted by object, and not by site. */
     bool (*by_object)(const void *data, const struct vt_routine *routine);
     const void *data;
+    unsigned jobs; /* as the flow has it */
 };
 
 struct vt_localities {
     struct vt_accesses accesses; /* whose insns are each a struct vt_locality_site */
     struct vt_objects *objects;
     GPtrArray *by_object; /* a struct vt_locality or NULL, by the object's number */
+    uint64_t forgotten;   /* the times that a thread's lines passed VT_REUSE_MAX_LINES */
 };
 
 /* Before @flow runs. Use it before the flow goes. */
 struct vt_localities *vt_localities_new(struct vt_flow *flow, struct vt_locality_options options);
 void vt_localities_free(struct vt_localities *localities);
 
-/* Once the flow has run, this adds each tally to its counts. */
+/* Once the flow has run, this waits for the counts to be complete. */
 void vt_localities_settle(struct vt_localities *localities);
-
-/* The times that a thread's lines passed VT_REUSE_MAX_LINES, and were forgotten. */
-uint64_t vt_localities_forgotten(const struct vt_localities *localities);

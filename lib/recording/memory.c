@@ -1,5 +1,7 @@
 #include "lib/recording/memory.h"
 
+#include "lib/recording/wide.h"
+
 #define WORDS_PER_CHECK (VT_OPERANDS_PADDING / 16)
 
 #define FOUR(n) (n), (n) + 1, (n) + 2, (n) + 3
@@ -7,7 +9,12 @@
 #define FORTY(n) EIGHT(n), EIGHT((n) + 8), EIGHT((n) + 16), EIGHT((n) + 24), EIGHT((n) + 32)
 #define BYTES(n) (UINT64_MAX >> (64 - 8 * (n)))
 
-const struct vt_code_table vt_codes = {
+/* By table: a branch on a code's kind could not be predicted. */
+static const struct {
+    uint8_t sizes[256];
+    uint8_t own_bits[256];
+    uint64_t masks[256];
+} table = {
     {[VT_LONG_CODE] = EIGHT(1)},
     {FORTY(0), FORTY(40), FORTY(80), FORTY(120), FORTY(160), FORTY(200), EIGHT(240)},
     {[VT_LONG_CODE] = BYTES(1),
@@ -20,11 +27,26 @@ const struct vt_code_table vt_codes = {
      BYTES(8)},
 };
 
+uint8_t *vt_operands_pack(const uint64_t *differences, size_t count, uint8_t *codes, uint8_t *bytes)
+{
+#pragma GCC unroll 4
+    for (size_t i = vt_wide_pack(differences, count, codes, &bytes); i < count; i++) {
+        uint64_t folded = differences[i] << 1 ^ -(differences[i] >> 63);
+        uint64_t long_code = VT_LONG_CODE + (unsigned)(63 ^ __builtin_clzll(folded | 1)) / 8;
+        uint8_t code = codes[i] = MIN(folded, long_code);
+
+        memcpy(bytes, &folded, sizeof(folded));
+        bytes += table.sizes[code];
+    }
+    return bytes;
+}
+
 static bool expand(const uint8_t *codes, size_t count, const uint8_t *end, uint64_t *out)
 {
     const uint8_t *bytes = codes + count;
 
-    for (size_t done = 0; done < count && bytes <= end;) {
+    for (size_t done = vt_wide_expand(codes, count, &bytes, end, out);
+         done < count && bytes <= end;) {
         size_t next = MIN(done + WORDS_PER_CHECK, count);
 
 #pragma GCC unroll 4
@@ -33,9 +55,9 @@ static bool expand(const uint8_t *codes, size_t count, const uint8_t *end, uint6
             uint64_t folded;
 
             memcpy(&folded, bytes, sizeof(folded));
-            folded = (folded & vt_codes.masks[code]) | vt_codes.own_bits[code];
+            folded = (folded & table.masks[code]) | table.own_bits[code];
             out[done] = folded >> 1 ^ -(folded & 1);
-            bytes += vt_codes.sizes[code];
+            bytes += table.sizes[code];
         }
     }
     return bytes <= end;

@@ -29,25 +29,12 @@ static inline uint32_t vt_first_slot(uint32_t key)
 
 #define VT_MAX_PIECE_WORDS (4 << 20)
 
-/* By table: a branch on a code's kind could not be predicted. */
-extern const struct vt_code_table {
-    uint8_t sizes[256];
-    uint8_t own_bits[256];
-    uint64_t masks[256];
-} vt_codes;
-
-/* Returns the code, and writes 8 @bytes of which vt_codes.sizes count. */
-static inline uint8_t vt_pack_difference(uint64_t difference, uint8_t *bytes)
-{
-    uint64_t folded = difference << 1 ^ -(difference >> 63);
-    uint64_t long_code = VT_LONG_CODE + (unsigned)(63 ^ __builtin_clzll(folded | 1)) / 8;
-
-    memcpy(bytes, &folded, sizeof(folded));
-    return MIN(folded, long_code);
-}
-
-/* How many bytes after a chunk vt_operands_expand() may read, and after its result a reader. */
+/* How far past the end of packed bytes these may go, and a reader past their result. */
 #define VT_OPERANDS_PADDING 256
+
+/* Writes @count @codes, and their @bytes. Returns the end of those. */
+uint8_t *vt_operands_pack(const uint64_t *differences, size_t count, uint8_t *codes,
+                          uint8_t *bytes);
 
 /* Sets @out to the header of the chunk @packed, and then each difference whole; none if it is
  * damaged. */

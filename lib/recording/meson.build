@@ -1,2 +1,2 @@
-sources += files('events.c', 'memory.c', 'reader.c', 'records.c', 'writer.c')
+sources += files('events.c', 'memory.c', 'reader.c', 'records.c', 'wide.c', 'writer.c')
 deps += [dependency('libzstd'), dependency('zlib')]

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "lib/recording/events.h"
+#include "lib/recording/memory.h"
 #include "lib/recording/reader.h"
 #include "lib/recording/records.h"
 #include "lib/recording/writer.h"
@@ -131,4 +132,47 @@ Test(recording, events_keep_numbers_of_every_width)
         cr_assert_eq(vt_cursor_left(&event.body), 2);
     }
     cr_assert_not(vt_event_next(&events, &event));
+}
+
+/* One word at a time, as docs/format/memory.md has it. */
+static GByteArray *pack_by_the_format(const uint64_t *differences, uint32_t count)
+{
+    GByteArray *packed = g_byte_array_new();
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+
+    g_byte_array_append(packed, (const uint8_t *)(uint32_t[]){count, 0}, 8);
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t folded = (int64_t)differences[i] < 0 ? ~(differences[i] * 2) : differences[i] * 2;
+        uint8_t code = MIN(folded, 247);
+
+        for (uint64_t rest = folded < 248 ? 0 : folded; rest; rest >>= 8, code++)
+            g_byte_array_append(bytes, &(uint8_t){rest}, 1);
+        g_byte_array_append(packed, &code, 1);
+    }
+    return g_byte_array_append(packed, bytes->data, bytes->len);
+}
+
+Test(recording, operands_of_any_size_and_number_are_packed_as_the_format_says)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(8);
+
+    for (uint32_t count = 0; count < 200; count++) {
+        uint64_t differences[200];
+        uint8_t chunk[9 * G_N_ELEMENTS(differences) + VT_OPERANDS_PADDING];
+
+        for (uint32_t i = 0; i < count; i++)
+            differences[i] = (int64_t)((uint64_t)g_rand_int(random) << 32 | g_rand_int(random)) >>
+                             g_rand_int_range(random, 0, 64);
+
+        g_autoptr(GByteArray) expected = pack_by_the_format(differences, count);
+        g_autoptr(GByteArray) expanded = g_byte_array_new();
+        guint size = expected->len;
+
+        cr_assert_eq(vt_operands_pack(differences, count, chunk, chunk + count) - chunk, size - 8);
+        cr_assert(!memcmp(chunk, expected->data + 8, size - 8));
+        g_byte_array_set_size(expected, size + VT_OPERANDS_PADDING);
+        vt_operands_expand(g_byte_array_set_size(expected, size), expanded);
+        cr_assert_eq(expanded->len, 8 + count * sizeof(*differences));
+        cr_assert(!memcmp(expanded->data + 8, differences, count * sizeof(*differences)));
+    }
 }

@@ -1,5 +1,6 @@
 #include "collector/soft/memory/window.h"
 
+#include "lib/base/inline.h"
 #include "lib/recording/memory.h"
 
 #define PIECE_WORDS (640 << 10)
@@ -16,7 +17,7 @@ struct vt_packer {
     uint32_t tags[MAX_AHEAD]; /* of the records that follow the last word */
     uint64_t differences[MAX_AHEAD];
     uint8_t codes[VT_MAX_PIECE_WORDS];
-    uint8_t bytes[VT_MAX_PIECE_WORDS * sizeof(uint64_t)];
+    uint8_t bytes[VT_MAX_PIECE_WORDS * sizeof(uint64_t) + VT_OPERANDS_PADDING];
 };
 
 void vt_window_clear(struct vt_window *window)
@@ -42,12 +43,13 @@ static void empty(struct vt_packer *packer)
     memset(packer->slots, 0, sizeof(packer->slots));
 }
 
-/* Puts a record's differences at @out. Returns their end. */
-static inline uint64_t *subtract(uint64_t *slots, uint32_t tag, const void *record, uint64_t *out)
+/* Puts the differences of a record of @count words at @out. Returns their end. */
+VT_ALWAYS_INLINE uint64_t *subtract(uint64_t *slots, uint32_t tag, size_t count, const void *record,
+                                    uint64_t *out)
 {
     uint64_t *slot = slots + vt_first_slot(vt_tag_key(tag));
-    size_t count = vt_tag_words(tag);
 
+#pragma GCC unroll 3
     for (size_t i = 0; i < count; i++) {
         uint64_t word;
 
@@ -69,24 +71,50 @@ static void take_back(struct vt_packer *packer, uint32_t tag, uint64_t *record)
     }
 }
 
-static G_GNUC_NO_INLINE void pack_settled(struct vt_packer *packer)
+static void pack_settled(struct vt_packer *packer)
 {
-    uint8_t *codes = packer->codes + packer->words, *out = packer->bytes + packer->size;
     size_t count = packer->settled;
+    uint8_t *out = vt_operands_pack(packer->differences, count, packer->codes + packer->words,
+                                    packer->bytes + packer->size);
 
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        uint8_t code = vt_pack_difference(packer->differences[i], out);
-
-        codes[i] = code;
-        out += vt_codes.sizes[code];
-    }
     packer->words += count;
     packer->size = out - packer->bytes;
     packer->waiting -= count;
     packer->settled = 0;
     memmove(packer->differences, packer->differences + count,
             packer->waiting * sizeof(*packer->differences));
+}
+
+struct records {
+    const uint32_t *log;
+    uint32_t *tags;
+    uint64_t *differences;
+};
+
+/* The area goes on for a page past the ring, so a forged record may overshoot. */
+VT_ALWAYS_INLINE void take_record(struct records *at, uint64_t *slots, uint32_t tag, size_t count)
+{
+    at->differences = subtract(slots, tag, count, at->log + 1, at->differences);
+    *at->tags++ = tag;
+    at->log += 1 + 2 * count;
+}
+
+/* With the common sizes apart, finding the next record does not wait for this one's tag. */
+VT_ALWAYS_INLINE bool take_any_record(struct records *at, uint64_t *slots, uint32_t tag)
+{
+    uint32_t shape = tag & (VT_LOG_OPERANDS | VT_MAX_RECORD_WORDS);
+
+    if (shape == vt_operands_tag(0, 2))
+        take_record(at, slots, tag, 2);
+    else if (shape == vt_operands_tag(0, 3))
+        take_record(at, slots, tag, 3);
+    else if (!(shape & VT_LOG_OPERANDS))
+        return false;
+    else if (shape == vt_operands_tag(0, 1))
+        take_record(at, slots, tag, 1);
+    else
+        take_record(at, slots, tag, vt_tag_words(tag));
+    return true;
 }
 
 const uint32_t *vt_window_split(struct vt_window *window, const struct vt_walk *walk,
@@ -104,37 +132,32 @@ const uint32_t *vt_window_split(struct vt_window *window, const struct vt_walk *
         vt_window_settle(window);
     }
 
-    uint64_t *out = packer->differences + packer->waiting,
-             *settled = packer->differences + packer->settled;
-    uint32_t *word = words, *last = words + *count, *tag_out = packer->tags + window->ahead;
+    struct records at = {log, packer->tags + window->ahead, packer->differences + packer->waiting};
+    uint64_t *settled = packer->differences + packer->settled;
+    uint32_t *word = words, *last = words + *count;
 
-    while (log < end) {
-        uint32_t tag = __atomic_load_n(log, __ATOMIC_RELAXED);
+    while (at.log < end) {
+        uint32_t tag = __atomic_load_n(at.log, __ATOMIC_RELAXED);
 
-        __builtin_prefetch(log + PREFETCH_WORDS);
-        if (tag & VT_LOG_OPERANDS) {
-            /* The area goes on for a page past the ring, so a forged record may overshoot. */
-            out = subtract(packer->slots, tag, log + 1, out);
-            *tag_out++ = tag;
-            log += 1 + 2 * vt_tag_words(tag);
+        __builtin_prefetch(at.log + PREFETCH_WORDS);
+        if (take_any_record(&at, packer->slots, tag))
             continue;
-        }
         if (tag >= word_count ||
             !(all_old || walk->cache->words[tag].replaced_ns <= walk->start_ns))
             break;
         *word++ = tag;
-        tag_out = packer->tags;
-        settled = out;
-        log++;
+        at.tags = packer->tags;
+        settled = at.differences;
+        at.log++;
         if (word == last)
             break;
     }
-    packer->waiting = out - packer->differences;
+    packer->waiting = at.differences - packer->differences;
     packer->settled = settled - packer->differences;
     pack_settled(packer);
-    window->ahead = tag_out - packer->tags;
+    window->ahead = at.tags - packer->tags;
     *count = word - words;
-    return MIN(log, end);
+    return MIN(at.log, end);
 }
 
 /* Leaves only the records that follow the last word, and gives the rest to @piece unless it is
@@ -154,15 +177,14 @@ static void restart(struct vt_window *window, struct vt_piece *piece)
     if (piece) {
         struct vt_operands_header header = {packer->words, window->continues};
 
-        piece->operands = g_byte_array_sized_new(sizeof(header) + packer->words + packer->size);
         g_byte_array_append(piece->operands, (const uint8_t *)&header, sizeof(header));
         g_byte_array_append(piece->operands, packer->codes, packer->words);
         g_byte_array_append(piece->operands, packer->bytes, packer->size);
     }
     empty(packer);
     for (size_t i = 0; i < window->ahead; record += vt_tag_words(packer->tags[i++]))
-        packer->waiting = subtract(packer->slots, packer->tags[i], record,
-                                   packer->differences + packer->waiting) -
+        packer->waiting = subtract(packer->slots, packer->tags[i], vt_tag_words(packer->tags[i]),
+                                   record, packer->differences + packer->waiting) -
                           packer->differences;
     window->continues = piece;
 }

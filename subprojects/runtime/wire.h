@@ -155,7 +155,7 @@ struct vt_shared {
     uint32_t watched_return;            /* and that of the stub for VT_REASON_RETURN */
     uint32_t watched_count;             /* past VT_MAX_WATCHED, all memory is watched */
     uint32_t window_segments;           /* the length of a window, or 0 if it never closes */
-    uint32_t gap_instructions;          /* that of the gap between two, in the long run */
+    uint32_t gap_instructions;          /* that of the gap between two, past the first few */
     uint8_t syscall_actions[VT_SYSCALLS];
     struct vt_range watched[VT_MAX_WATCHED];
     struct vt_probe probes[VT_MAX_PROBES];

@@ -2,7 +2,10 @@
 
 /* A segment of a window is about 6,000 instructions. Many short ones see phases best. */
 #define WINDOW_SEGMENTS 4
-#define GAP_INSTRUCTIONS 2000000
+/* Each lengthens the gaps, so that their number grows as the root of a long run's length. */
+#define GAP_INSTRUCTIONS 1000000
+#define GAP_GROWTH 1000
+#define MAX_GAP_INSTRUCTIONS 100000000
 /* The first is long, so that it holds all of a very short program. */
 #define FIRST_WINDOW_SEGMENTS 256
 #define FIRST_GAP_INSTRUCTIONS 200000
@@ -12,6 +15,14 @@ void vt_schedule_init(struct vt_cache *cache, bool full)
     vt_cache_allow(cache, VT_SECOND_DETAILED);
     cache->shared->window_segments = full ? 0 : WINDOW_SEGMENTS;
     cache->shared->gap_instructions = GAP_INSTRUCTIONS;
+}
+
+void vt_schedule_count_window(const struct vt_cache *cache)
+{
+    uint32_t *gap = &cache->shared->gap_instructions;
+
+    if (__atomic_load_n(gap, __ATOMIC_RELAXED) < MAX_GAP_INSTRUCTIONS)
+        __atomic_fetch_add(gap, GAP_GROWTH, __ATOMIC_RELAXED);
 }
 
 static void switch_window(const struct vt_cache *cache, const struct vt_slot *slot, bool open,

@@ -14,3 +14,6 @@ void vt_schedule_init(struct vt_cache *cache, bool full);
  * a window, where the instruction itself will fault.
  */
 void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot, bool faulted);
+
+/* Some thread has had one more window. It needs no lock. */
+void vt_schedule_count_window(const struct vt_cache *cache);

@@ -58,7 +58,8 @@ struct vt_block_info {
     /* For the flow's own thread: what its routine's graph has said. */
     bool straight; /* no back edge lies inside it */
     uint8_t
-        leaves[2]; /* as it falls through and as it branches: 0, or 1 more than "is a back edge" */
+        leaves[2];  /* as it falls through and as it branches: 0, or 1 more than "is a back edge" */
+    uint8_t visits; /* block by block, until it has a leg */
     const struct vt_leg *leg; /* of it alone, once that is needed */
 };
 

@@ -1,7 +1,7 @@
 #include "decoder/flow/cells.h"
 
 #include "decoder/flow/frames.h"
-#include "decoder/flow/plan.h"
+#include "decoder/flow/ruts.h"
 
 #define SHARED_BITS 16
 /* The cache lines that most plans fit in. */
@@ -32,12 +32,12 @@ struct vt_cells {
 
 #define SHARED_SIZE (sizeof(struct cell) << SHARED_BITS)
 
-struct vt_cells *vt_cells_new(void)
+void vt_cells_init(struct vt_engine *engine)
 {
-    struct vt_cells *cells = g_new0(struct vt_cells, 1);
-
-    cells->shared = vt_zeroed_new(SHARED_SIZE);
-    return cells;
+    engine->cells = g_new0(struct vt_cells, 1);
+    engine->cells->shared = vt_zeroed_new(SHARED_SIZE);
+    if (engine->keeps_frames && !engine->keeps_loops)
+        engine->ruts = vt_ruts_new();
 }
 
 void vt_cells_free(struct vt_engine *engine)
@@ -47,6 +47,8 @@ void vt_cells_free(struct vt_engine *engine)
     if (!engine->cells)
         return;
 
+    if (engine->ruts)
+        vt_ruts_free(g_steal_pointer(&engine->ruts), capacity);
     vt_zeroed_free(engine->steps, capacity * sizeof(*engine->steps));
     vt_zeroed_free(engine->plans, capacity * sizeof(*engine->plans));
     vt_zeroed_free(engine->cells->own, capacity * sizeof(struct cell));
@@ -66,6 +68,8 @@ void vt_cells_reserve(struct vt_engine *engine)
         engine->steps = vt_zeroed_grow(engine->steps, old, count, sizeof(*engine->steps));
     if (engine->keeps_frames)
         engine->plans = vt_zeroed_grow(engine->plans, old, count, sizeof(*engine->plans));
+    if (engine->ruts)
+        engine->ruts->ranges = vt_zeroed_grow(engine->ruts->ranges, old, count, sizeof(uint32_t));
 }
 
 static void charge(struct vt_node *node, uint64_t instructions, uint64_t units, uint64_t ticks)
@@ -226,9 +230,43 @@ static struct cell *promote(struct vt_engine *engine, struct cell *cell)
     return own;
 }
 
+/* What a step does beside changing the context. */
+enum work {
+    NO_FRAMES,
+    BY_PLANS,
+    BY_RUTS,
+};
+
+VT_ALWAYS_INLINE void prefetch_frames(const struct vt_engine *engine, const struct vt_ruts *ruts,
+                                      const uint32_t *at, enum work work)
+{
+    const uint32_t *soon = at + VT_COURSE_SLACK / 2;
+
+    if (work == BY_RUTS) {
+        __builtin_prefetch(&ruts->ranges[at[VT_COURSE_SLACK]]);
+        __builtin_prefetch(vt_rut_for(ruts, soon[-1], *soon), 1);
+    } else if (work == BY_PLANS) {
+        __builtin_prefetch(&engine->plans[at[VT_COURSE_SLACK]]);
+        for (size_t line = 0; line < PLAN_LINES; line++)
+            __builtin_prefetch((char *)engine->plans[*soon] + 64 * line, 1);
+    }
+}
+
+VT_ALWAYS_INLINE void take_frames(struct vt_runner *runner, const struct vt_ruts *ruts,
+                                  struct vt_node *top, uint32_t before, uint32_t id,
+                                  uint64_t instructions, enum work work)
+{
+    struct vt_rut *rut = work == BY_RUTS ? vt_rut_for(ruts, before, id) : NULL;
+
+    if (work == BY_PLANS)
+        vt_plan_take(runner, top, runner->engine->plans[id], instructions);
+    else if (work == BY_RUTS && !vt_rut_take(runner, top, rut, instructions))
+        vt_rut_miss(runner, top, rut, id, instructions);
+}
+
 /* Takes the steps that have cells. */
 VT_ALWAYS_INLINE const uint32_t *take_known(struct vt_runner *runner, const uint32_t *at,
-                                            const uint32_t *end, uint64_t goal, bool frames)
+                                            const uint32_t *end, uint64_t goal, enum work work)
 {
     struct vt_engine *engine = runner->engine;
     struct cell *own = engine->cells->own;
@@ -237,23 +275,20 @@ VT_ALWAYS_INLINE const uint32_t *take_known(struct vt_runner *runner, const uint
     uint64_t left = goal - runner->strand.cost.instructions;
     uint64_t units = runner->units;
     uint64_t ticks = runner->ticks;
+    const struct vt_ruts ruts = work == BY_RUTS ? *engine->ruts : (struct vt_ruts){0};
 
-    for (; at < end; at++) {
+    for (uint32_t before = 0; at < end; before = *at++) {
         struct cell *cell = &own[*at];
 
         __builtin_prefetch(&own[at[VT_COURSE_SLACK]], 1);
-        if (frames && at + VT_COURSE_SLACK < end) {
-            __builtin_prefetch(&engine->plans[at[VT_COURSE_SLACK]]);
-            for (size_t line = 0; line < PLAN_LINES; line++)
-                __builtin_prefetch((char *)engine->plans[at[VT_COURSE_SLACK / 2]] + 64 * line, 1);
-        }
+        if (work != NO_FRAMES && at + VT_COURSE_SLACK < end)
+            prefetch_frames(engine, &ruts, at, work);
         if (cell->from != top && cell->still) {
             if (cell->instructions > left)
                 break;
             charge(top, cell->instructions, units, ticks);
             count_step(engine, *at, units, ticks);
-            if (frames)
-                vt_plan_take(runner, top, engine->plans[*at], goal - left);
+            take_frames(runner, &ruts, top, before, *at, goal - left, work);
             left -= cell->instructions;
             continue;
         }
@@ -273,8 +308,7 @@ VT_ALWAYS_INLINE const uint32_t *take_known(struct vt_runner *runner, const uint
         cell->ticks += ticks;
         cell->heat++;
         memcpy(sites + cell->first_site, cell->sites, sizeof(cell->sites));
-        if (frames)
-            vt_plan_take(runner, top, engine->plans[*at], goal - left);
+        take_frames(runner, &ruts, top, before, *at, goal - left, work);
         left -= cell->instructions;
         top = cell->next;
     }
@@ -291,8 +325,9 @@ const uint32_t *vt_cells_run(struct vt_runner *runner, const uint32_t *steps, co
 
     vt_stack_reserve(runner, 0);
     for (;; steps++) {
-        steps = runner->engine->keeps_frames ? take_known(runner, steps, end, goal, true)
-                                             : take_known(runner, steps, end, goal, false);
+        steps = runner->engine->ruts           ? take_known(runner, steps, end, goal, BY_RUTS)
+                : runner->engine->keeps_frames ? take_known(runner, steps, end, goal, BY_PLANS)
+                                               : take_known(runner, steps, end, goal, NO_FRAMES);
         if (steps == end || !take_new(runner, *steps, goal - runner->strand.cost.instructions))
             break;
     }

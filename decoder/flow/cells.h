@@ -10,7 +10,7 @@
 /* The most return sites that a cell can leave on the stack. */
 #define VT_CELL_SITES 4
 
-struct vt_cells *vt_cells_new(void);
+void vt_cells_init(struct vt_engine *engine);
 void vt_cells_free(struct vt_engine *engine);
 
 /* Makes room for the steps that the atlas has now. */

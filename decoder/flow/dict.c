@@ -100,15 +100,25 @@ void vt_arena_clear(struct vt_arena *arena)
     *arena = (struct vt_arena){0};
 }
 
-void *vt_zeroed_new(size_t size)
+static void *map_pages(size_t size, int flags)
 {
-    /* One call fills in all its pages faster than their faults would. */
     void *pages =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
 
     if (pages == MAP_FAILED)
         g_error("cannot allocate %zu bytes", size);
     return pages;
+}
+
+void *vt_zeroed_new(size_t size)
+{
+    /* One call fills in all its pages faster than their faults would. */
+    return map_pages(size, MAP_POPULATE);
+}
+
+void *vt_zeroed_reserve(size_t size)
+{
+    return map_pages(size, 0);
 }
 
 void *vt_zeroed_grow(void *pages, size_t old_count, size_t count, size_t element_size)

@@ -70,5 +70,7 @@ void *vt_intern(struct vt_dict *table, struct vt_arena *arena, const void *key, 
 
 /* Zeroed and page-aligned memory for a large table. */
 void *vt_zeroed_new(size_t size);
+/* The same, where only the start may ever be used. */
+void *vt_zeroed_reserve(size_t size);
 void *vt_zeroed_grow(void *pages, size_t old_count, size_t count, size_t element_size);
 void vt_zeroed_free(void *pages, size_t size);

@@ -5,24 +5,30 @@
 #include "decoder/flow/loops.h"
 #include "decoder/flow/profile.h"
 
+/* How a frame began. */
+struct vt_entry {
+    uint64_t instruction : 62; /* the thread's count then */
+    uint64_t dated : 1;        /* the pace's @start and @start_ns are filled in */
+    uint64_t found : 1;        /* it was not traced */
+};
+
 /* The progress of the frame that runs at one level of real calls. */
 struct vt_pace {
-    const struct vt_trail *trail;
-    uint64_t instruction; /* the thread's count on entry */
-    bool dated;           /* @start and @start_ns are filled in */
-    bool found;           /* its entry was not traced */
+    uint32_t trail;
+    struct vt_entry entry;
     struct vt_counters counters;
     struct vt_cost start;
     uint64_t start_ns;
 };
 
-static inline void vt_pace_start(struct vt_pace *pace, const struct vt_trail *fresh,
-                                 uint64_t instruction)
+static inline void vt_pace_start(struct vt_pace *pace, uint64_t instruction)
 {
-    pace->trail = fresh;
-    pace->instruction = instruction;
-    pace->dated = pace->found = false;
+    pace->trail = VT_TRAIL_FRESH;
+    pace->entry = (struct vt_entry){instruction};
 }
+
+/* A rut reads so many paces from the top down, whether the stack has them or not. */
+#define VT_RUT_LEVELS 4
 
 struct vt_tracked {
     uint32_t depth;
@@ -34,7 +40,7 @@ struct vt_stack {
     struct vt_node *top;
     /* By level, outermost first. A site is an id, or 0 if it is not known. */
     uint32_t *sites;
-    struct vt_pace *paces;
+    struct vt_pace *paces; /* see vt_pace_at() */
     size_t capacity;
     struct vt_frame *frames; /* by depth less 1 */
     struct vt_tracked *tracked;
@@ -45,6 +51,12 @@ struct vt_stack {
     struct vt_cost parked_at;
     uint32_t call_depth;
 };
+
+/* @level counts from 1. */
+static inline struct vt_pace *vt_pace_at(const struct vt_stack *stack, uint32_t level)
+{
+    return stack->paces + VT_RUT_LEVELS - 1 + level;
+}
 
 /* A thread's time runs at @rate ticks an instruction from a base. */
 struct vt_clock {
@@ -146,6 +158,7 @@ struct vt_engine {
     struct vt_cells *cells;
     struct vt_step_count *steps; /* by id, if it keeps edges */
     struct vt_plan **plans;      /* by id, if it keeps frames */
+    struct vt_ruts *ruts;        /* likewise, unless it keeps loops */
     size_t step_capacity;
     struct vt_dict edges;       /* raw struct vt_edge, by both blocks */
     struct vt_arena arena;      /* plans */
@@ -192,15 +205,13 @@ static inline void vt_runner_count(struct vt_runner *runner, uint64_t first, uin
     vt_runner_seek(runner, first + count);
 }
 
-/* Whether the frame of @pace, if it ends after @instructions of the thread's, is worth a leave. */
+/* Whether the frame of @pace, if it ends after @instructions of the thread's, is worth a leave to a
+ * profile that has least_instructions. */
 static inline bool vt_pace_is_long(const struct vt_runner *runner, const struct vt_pace *pace,
                                    uint64_t instructions)
 {
-    uint64_t least = runner->engine->least_instructions;
-
-    return least != UINT64_MAX &&
-           (instructions - pace->instruction >= least ||
-            (pace->dated && pace->start.wait_ns != runner->strand.cost.wait_ns));
+    return instructions - pace->entry.instruction >= runner->engine->least_instructions ||
+           (pace->entry.dated && pace->start.wait_ns != runner->strand.cost.wait_ns);
 }
 
 /* The runner of @tid, made on first use. */

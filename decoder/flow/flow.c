@@ -336,7 +336,7 @@ static void run_turns(struct vt_engine *engine, const GArray *turns)
         vt_pool_new(engine->flow.model, engine->atlas, pieces, &engine->options, engine->listing);
 
     /* Its pages take a while to come, in which the other jobs can get on. */
-    engine->cells = vt_cells_new();
+    vt_cells_init(engine);
     for (guint i = 0; open->len || (i < turns->len && !engine->stopped);) {
         bool more = i < turns->len && !engine->stopped;
 

@@ -13,7 +13,7 @@ static void *extend(void *array, size_t old, size_t count, size_t size)
 void vt_stack_reserve(struct vt_runner *runner, size_t more)
 {
     struct vt_stack *stack = &runner->stack;
-    size_t needed = runner->engine->tree.most_sites + more + VT_CELL_SITES + 1;
+    size_t needed = runner->engine->tree.most_sites + more + VT_CELL_SITES + 2 * VT_RUT_LEVELS;
 
     if (needed <= stack->capacity)
         return;
@@ -76,15 +76,15 @@ void vt_frames_date(struct vt_runner *runner)
     const struct vt_stack *stack = &runner->stack;
     const struct vt_clock *clock = &runner->clock;
 
-    for (uint32_t level = stack->paces ? stack->top->sites : 0; level--;) {
-        struct vt_pace *pace = &stack->paces[level];
-        uint64_t ticks = (pace->instruction - clock->instruction) * clock->rate;
+    for (uint32_t level = stack->paces ? stack->top->sites : 0; level; level--) {
+        struct vt_pace *pace = vt_pace_at(stack, level);
+        uint64_t ticks = (pace->entry.instruction - clock->instruction) * clock->rate;
 
-        if (pace->dated)
+        if (pace->entry.dated)
             break;
-        pace->dated = true;
+        pace->entry.dated = true;
         pace->start_ns = clock->now_ns + (ticks >> VT_TICK_BITS);
-        pace->start = (struct vt_cost){pace->instruction,
+        pace->start = (struct vt_cost){pace->entry.instruction,
                                        clock->lump_ns + ((clock->ticks + ticks) >> VT_TICK_BITS),
                                        runner->strand.cost.wait_ns};
     }
@@ -124,10 +124,10 @@ static struct vt_tracked *track_top(struct vt_runner *runner)
     struct vt_frame *frame = &stack->frames[depth - 1];
 
     frame->context = &stack->top->context;
-    frame->id = (struct vt_call_id){runner->strand.tid, pace->instruction};
+    frame->id = (struct vt_call_id){runner->strand.tid, pace->entry.instruction};
     frame->start = pace->start;
     frame->start_ns = pace->start_ns;
-    frame->whole = !pace->found;
+    frame->whole = !pace->entry.found;
     return enlist(stack);
 }
 
@@ -204,7 +204,8 @@ static struct vt_tracked *track_if_long(struct vt_runner *runner)
 {
     struct vt_tracked *tracked = tracked_top(&runner->stack);
 
-    if (!tracked && vt_pace_is_long(runner, vt_top_pace(runner), runner->strand.cost.instructions))
+    if (!tracked && runner->engine->least_instructions != UINT64_MAX &&
+        vt_pace_is_long(runner, vt_top_pace(runner), runner->strand.cost.instructions))
         tracked = track_top(runner);
     return tracked;
 }
@@ -259,7 +260,7 @@ static void end_path(struct vt_runner *runner, enum vt_path_end end)
         vt_frames_lap(runner, &lap, 1);
     if (pace->counters.count)
         vt_loops_close(&engine->paths, &pace->counters);
-    pace->trail = engine->paths.fresh;
+    pace->trail = VT_TRAIL_FRESH;
 }
 
 static void note_chosen_call(struct vt_runner *runner, const struct vt_node *node)
@@ -292,8 +293,8 @@ void vt_frames_push(struct vt_runner *runner, struct vt_node *node, enum vt_ente
     if (engine->options.call.tid && how == VT_ENTER_CALL)
         note_chosen_call(runner, node);
     set_top(runner, node);
-    vt_pace_start(vt_top_pace(runner), engine->paths.fresh, runner->strand.cost.instructions);
-    vt_top_pace(runner)->found = how != VT_ENTER_CALL;
+    vt_pace_start(vt_top_pace(runner), runner->strand.cost.instructions);
+    vt_top_pace(runner)->entry.found = how != VT_ENTER_CALL;
     if (vt_frames_watchers(engine, node->context.routine))
         tell_enter(runner, track_top(runner), how);
 }
@@ -324,6 +325,21 @@ void vt_frames_pop_to(struct vt_runner *runner, struct vt_node *kept, enum vt_le
     while (runner->stack.top != kept) {
         end_frame(runner, how);
         set_top(runner, vt_parent(runner->stack.top));
+    }
+}
+
+void vt_frames_change(struct vt_runner *runner, const struct vt_move *move,
+                      const struct vt_change *change)
+{
+    vt_frames_pop_to(runner, change->kept, VT_LEAVE_RETURN);
+    if (change->next != change->kept) {
+        vt_frames_push(runner, change->next, VT_ENTER_CALL);
+    } else if (move->kind == VT_MOVE_JUMP && runner->engine->keeps_frames) {
+        /* Back into a frame that made a tail call. A plan cannot tell this from another such call.
+         */
+        if (runner->engine->keeps_paths)
+            end_path(runner, VT_PATH_TO_RETURN);
+        vt_pace_start(vt_top_pace(runner), runner->strand.cost.instructions);
     }
 }
 
@@ -382,8 +398,8 @@ static void skip_absence(struct vt_runner *runner)
                              now->ns - stack->parked_at.ns,
                              now->wait_ns - stack->parked_at.wait_ns};
 
-    for (uint32_t i = 0; stack->paces && i < stack->top->sites; i++)
-        vt_cost_add(&stack->paces[i].start, absent);
+    for (uint32_t level = 1; stack->paces && level <= stack->top->sites; level++)
+        vt_cost_add(&vt_pace_at(stack, level)->start, absent);
     for (uint32_t i = 0; i < stack->tracked_count; i++)
         vt_cost_add(&stack->frames[stack->tracked[i].depth - 1].start, absent);
 }

@@ -17,6 +17,10 @@ void vt_stack_clear(struct vt_stack *stack);
 void vt_frames_push(struct vt_runner *runner, struct vt_node *node, enum vt_enter how);
 void vt_frames_pop_to(struct vt_runner *runner, struct vt_node *kept, enum vt_leave how);
 
+/* Makes the regular @change that @move calls for. */
+void vt_frames_change(struct vt_runner *runner, const struct vt_move *move,
+                      const struct vt_change *change);
+
 /* Pushes frames until @node is the top. They are found rather than entered. */
 void vt_frames_find(struct vt_runner *runner, struct vt_node *node);
 
@@ -50,5 +54,5 @@ unsigned vt_frames_watchers(struct vt_engine *engine, const struct vt_routine *r
 
 static inline struct vt_pace *vt_top_pace(const struct vt_runner *runner)
 {
-    return &runner->stack.paces[runner->stack.top->sites - 1];
+    return vt_pace_at(&runner->stack, runner->stack.top->sites);
 }

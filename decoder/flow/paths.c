@@ -13,9 +13,10 @@ struct vt_trail {
 
     const struct vt_block *block; /* which ends in this block */
     uint32_t instructions;
-    uint8_t past;   /* after so many of its instructions */
-    uint8_t kind;   /* enum vt_path_start */
-    uint8_t listed; /* the trails that start with @child */
+    uint8_t past;    /* after so many of its instructions */
+    uint8_t kind;    /* enum vt_path_start */
+    uint8_t listed;  /* the trails that start with @child */
+    uint32_t number; /* 0 until it needs one */
 
     /* Most trails are walked once, so their first few successors need no table. */
     struct vt_trail *child;
@@ -27,12 +28,27 @@ struct vt_trail {
 #define MAX_LISTED 3
 #define TRAIL_KEY_WORDS (offsetof(struct vt_trail, block) / 8)
 
+static uint32_t number_of(struct vt_paths *paths, const struct vt_trail *trail)
+{
+    if (!trail->number) {
+        ((struct vt_trail *)trail)->number = paths->numbered->len;
+        g_ptr_array_add(paths->numbered, (void *)trail);
+    }
+    return trail->number;
+}
+
+static struct vt_trail *trail_numbered(const struct vt_paths *paths, uint32_t number)
+{
+    return paths->numbered->pdata[number];
+}
+
 void vt_paths_init(struct vt_paths *paths, struct vt_scout *scout)
 {
     *paths = (struct vt_paths){
         .scout = scout,
         .recent_turns =
             g_aligned_alloc0(1 << VT_RECENT_TURN_BITS, sizeof(struct vt_recent_turn), 64),
+        .numbered = g_ptr_array_new(),
         .paths = g_ptr_array_new(),
         .loops = g_ptr_array_new(),
         .laps = g_array_new(FALSE, FALSE, sizeof(struct vt_lap)),
@@ -40,13 +56,15 @@ void vt_paths_init(struct vt_paths *paths, struct vt_scout *scout)
     for (size_t i = 0; i < G_N_ELEMENTS(paths->empty); i++)
         paths->empty[i] =
             vt_arena_copy(&paths->arena, &(struct vt_trail){.kind = i}, sizeof(struct vt_trail));
-    paths->fresh = vt_arena_alloc(&paths->arena, sizeof(struct vt_trail));
+    g_ptr_array_set_size(paths->numbered, VT_TRAIL_FRESH);
+    number_of(paths, vt_arena_alloc(&paths->arena, sizeof(struct vt_trail)));
 }
 
 void vt_paths_clear(struct vt_paths *paths)
 {
     for (guint i = 0; i < paths->loops->len; i++)
         vt_loop_clear(paths->loops->pdata[i]);
+    g_ptr_array_unref(paths->numbered);
     g_ptr_array_unref(paths->paths);
     g_ptr_array_unref(paths->loops);
     g_array_unref(paths->laps);
@@ -89,16 +107,17 @@ static struct vt_path *make_path(struct vt_paths *paths, const struct vt_trail *
     return path;
 }
 
-struct vt_path *vt_paths_end(struct vt_paths *paths, const struct vt_trail *trail,
-                             enum vt_path_end end)
+struct vt_path *vt_paths_end(struct vt_paths *paths, uint32_t number, enum vt_path_end end)
 {
+    struct vt_trail *trail = trail_numbered(paths, number);
+
     if (!trail->before)
         return NULL;
     if (end == VT_PATH_CUT)
         return vt_dict_get(&paths->turns, trail, 0)
                    ?: vt_dict_put(&paths->turns, trail, 0, make_path(paths, trail, end));
     if (!trail->returned)
-        ((struct vt_trail *)trail)->returned = make_path(paths, trail, end);
+        trail->returned = make_path(paths, trail, end);
     return trail->returned;
 }
 
@@ -208,7 +227,7 @@ static void arrive(struct vt_paths *paths, struct vt_trail *open, const struct v
                                          (routine->method && !vt_file_is_bytecodes(block->file)));
 
         if (open->before)
-            add_lap(paths, vt_paths_end(paths, intern(paths, open), VT_PATH_CUT));
+            add_lap(paths, vt_paths_end(paths, number_of(paths, intern(paths, open)), VT_PATH_CUT));
         if (!vt_info(routine)->graph)
             vt_info(routine)->graph = vt_graph_new();
         if (!entered && !routine->method)
@@ -244,14 +263,14 @@ static void add_block(struct vt_paths *paths, struct vt_trail *open, const struc
     info->straight |= straight;
 }
 
-const struct vt_trail *vt_paths_extend(struct vt_paths *paths, const struct vt_trail *trail,
-                                       const struct vt_block *block, unsigned first, unsigned past)
+uint32_t vt_paths_extend(struct vt_paths *paths, uint32_t trail, const struct vt_block *block,
+                         unsigned first, unsigned past)
 {
-    struct vt_trail open = *trail;
+    struct vt_trail open = *trail_numbered(paths, trail);
 
     g_array_set_size(paths->laps, 0);
     add_block(paths, &open, block, first, past);
-    return intern(paths, &open);
+    return number_of(paths, intern(paths, &open));
 }
 
 /* Returns how many tours the @count @laps make, and stores them unless @tours is NULL. */
@@ -276,10 +295,9 @@ static uint32_t make_tours(const struct vt_lap *laps, uint32_t count, struct vt_
     return made;
 }
 
-static struct vt_turn *learn(struct vt_paths *paths, const struct vt_trail *trail,
+static struct vt_turn *learn(struct vt_paths *paths, struct vt_trail *trail,
                              const struct vt_leg *leg)
 {
-
     struct vt_trail open = *trail;
     GArray *laps = g_array_set_size(paths->laps, 0);
 
@@ -291,21 +309,24 @@ static struct vt_turn *learn(struct vt_paths *paths, const struct vt_trail *trai
     struct vt_turn *turn =
         vt_arena_alloc(&paths->arena, sizeof(*turn) + tour_count * sizeof(*turn->tours));
 
-    *turn = (struct vt_turn){
-        paths->newest_turn,     leg,
-        intern(paths, &open),   vt_arena_copy(&paths->arena, list, laps->len * sizeof(*list)),
-        .lap_count = laps->len, .tour_count = tour_count};
+    *turn = (struct vt_turn){paths->newest_turn,
+                             leg,
+                             number_of(paths, intern(paths, &open)),
+                             vt_arena_copy(&paths->arena, list, laps->len * sizeof(*list)),
+                             .lap_count = laps->len,
+                             .tour_count = tour_count};
     make_tours(list, laps->len, turn->tours);
     if (trail->first_turn)
         vt_dict_put(&paths->turns, trail, leg, turn);
     else
-        ((struct vt_trail *)trail)->first_turn = turn;
+        trail->first_turn = turn;
     return paths->newest_turn = turn;
 }
 
-struct vt_turn *vt_paths_turn(struct vt_paths *paths, const struct vt_trail *trail,
-                              const struct vt_leg *leg)
+struct vt_turn *vt_paths_turn(struct vt_paths *paths, uint32_t number, const struct vt_leg *leg)
 {
+    struct vt_trail *trail = trail_numbered(paths, number);
+
     if (trail->first_turn && trail->first_turn->leg == leg)
         return trail->first_turn;
     return (trail->first_turn ? vt_dict_get(&paths->turns, trail, leg) : NULL)

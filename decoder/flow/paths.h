@@ -9,7 +9,8 @@
 
 #include "decoder/flow/tree.h"
 
-struct vt_trail;
+/* Trails go by number, from this one: that of a frame that has run nothing yet. */
+#define VT_TRAIL_FRESH 1
 
 struct vt_lap {
     struct vt_path *path;
@@ -31,7 +32,7 @@ static inline struct vt_tour vt_tour_of(const struct vt_lap *lap)
 struct vt_turn {
     struct vt_turn *older;
     const struct vt_leg *leg;
-    const struct vt_trail *next;
+    uint32_t next;
     const struct vt_lap *laps;
     uint64_t hits[2]; /* as the frame goes on, and as it returns */
     uint32_t lap_count;
@@ -41,16 +42,15 @@ struct vt_turn {
 
 /* Blocks that one frame runs in a row, its calls aside. */
 struct vt_leg {
-
     const struct vt_block *const *blocks;
     size_t count;
 };
 
 /* A recent turn. With its trail beside it, the next look-up does not wait for the turn to load. */
 struct vt_recent_turn {
-    const struct vt_trail *trail;
+    uint32_t trail;
+    uint32_t next;
     const struct vt_leg *leg;
-    const struct vt_trail *next;
     struct vt_turn *turn;
 };
 
@@ -66,7 +66,7 @@ struct vt_paths {
     struct vt_dict trips; /* a count for each loop and number of back edges */
     struct vt_recent_turn *recent_turns;
     struct vt_turn *newest_turn;
-    const struct vt_trail *fresh; /* of a frame that has run nothing yet */
+    GPtrArray *numbered; /* trails */
     const struct vt_trail *empty[VT_PATH_FROM_MIDDLE + 1];
     GPtrArray *paths;
     GPtrArray *loops;
@@ -80,30 +80,28 @@ struct vt_leg *vt_paths_leg(struct vt_paths *paths, const struct vt_block *const
                             size_t count);
 
 /* @trail with instructions @first to before @past of @block. */
-const struct vt_trail *vt_paths_extend(struct vt_paths *paths, const struct vt_trail *trail,
-                                       const struct vt_block *block, unsigned first, unsigned past);
+uint32_t vt_paths_extend(struct vt_paths *paths, uint32_t trail, const struct vt_block *block,
+                         unsigned first, unsigned past);
 
-struct vt_turn *vt_paths_turn(struct vt_paths *paths, const struct vt_trail *trail,
-                              const struct vt_leg *leg);
+struct vt_turn *vt_paths_turn(struct vt_paths *paths, uint32_t trail, const struct vt_leg *leg);
 
 /* The same, for the hot loop. The result is good until the next call. */
-static inline const struct vt_recent_turn *
-vt_paths_follow(struct vt_paths *paths, const struct vt_trail *trail, const struct vt_leg *leg)
+static inline const struct vt_recent_turn *vt_paths_follow(struct vt_paths *paths, uint32_t trail,
+                                                           const struct vt_leg *leg)
 {
-    uint64_t hash = (uintptr_t)trail * 0x9e3779b97f4a7c15 + (uintptr_t)leg * 0xd6e8feb86659fd93;
+    uint64_t hash = trail * 0x9e3779b97f4a7c15 + (uintptr_t)leg * 0xd6e8feb86659fd93;
     struct vt_recent_turn *recent = &paths->recent_turns[hash >> (64 - VT_RECENT_TURN_BITS)];
 
     if (G_UNLIKELY(recent->trail != trail || recent->leg != leg)) {
         struct vt_turn *turn = vt_paths_turn(paths, trail, leg);
 
-        *recent = (struct vt_recent_turn){trail, leg, turn->next, turn};
+        *recent = (struct vt_recent_turn){trail, turn->next, leg, turn};
     }
     return recent;
 }
 
 /* The path that @trail is if it ends here, or NULL if it is empty. */
-struct vt_path *vt_paths_end(struct vt_paths *paths, const struct vt_trail *trail,
-                             enum vt_path_end end);
+struct vt_path *vt_paths_end(struct vt_paths *paths, uint32_t trail, enum vt_path_end end);
 
 /* Adds the hits of turns to their paths, and leaves in @paths->paths those that ran, in order. */
 void vt_paths_settle(struct vt_paths *paths);

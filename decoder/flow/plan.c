@@ -25,12 +25,9 @@ struct planner {
     unsigned inner_count;
 };
 
-/* A jump into the body of another routine may go back to a frame, which only the context tells. */
 static bool needs_frame(struct vt_engine *engine, const struct vt_move *move)
 {
-    return move->kind != VT_MOVE_RETURN &&
-           (vt_frames_watchers(engine, move->to) ||
-            (move->kind != VT_MOVE_CALL && !(move->flags & VT_MOVE_TO_ENTRY)));
+    return move->kind != VT_MOVE_RETURN && vt_frames_watchers(engine, move->to);
 }
 
 static void find_inner_calls(struct planner *planner)
@@ -95,7 +92,7 @@ static void gather(struct planner *planner, unsigned first, unsigned last, bool 
 
         if (inner && leg)
             planner->inner[planner->inner_count++] =
-                vt_paths_turn(&engine->paths, engine->paths.fresh, leg);
+                vt_paths_turn(&engine->paths, VT_TRAIL_FRESH, leg);
         else if (!inner && (leg || move))
             add_item(planner, leg, move);
         count = 0;
@@ -126,6 +123,7 @@ static struct vt_plan *make_plan(struct vt_engine *engine, const struct vt_step 
         plan->ended = MAX(plan->ended, plan->items[i].ends ? 1 - level : 0);
         plan->watched |= move && needs_frame(engine, move);
     }
+    plan->shallow = !plan->watched && plan->reach + MAX(level, 0) <= VT_RUT_LEVELS;
     plan->count = planner.count;
     plan->instructions = step->instructions;
     plan->rest = rest;
@@ -173,7 +171,7 @@ static void hand_in_hits(struct vt_item *item)
     item->hits = 0;
 }
 
-void vt_item_adopt(struct vt_item *item, const struct vt_trail *trail, struct vt_turn *turn)
+void vt_item_adopt(struct vt_item *item, uint32_t trail, struct vt_turn *turn)
 {
     hand_in_hits(item);
     item->usual = trail;
@@ -204,9 +202,7 @@ void vt_plan_take_tracked(struct vt_runner *runner, struct vt_node *top, struct 
         if (!move || !vt_tree_apply(&engine->tree, runner->stack.top, move, &change))
             break;
         vt_runner_seek(runner, instructions + item->position);
-        vt_frames_pop_to(runner, change.kept, VT_LEAVE_RETURN);
-        if (change.next != change.kept)
-            vt_frames_push(runner, change.next, VT_ENTER_CALL);
+        vt_frames_change(runner, move, &change);
     }
 }
 

@@ -12,8 +12,8 @@
 /* The top frame runs @leg, if the flow keeps paths, and then the stack may make a move. */
 struct vt_item {
     /* The turn that it mostly takes, with the hits that the turn itself does not have yet. */
-    const struct vt_trail *usual;
-    const struct vt_trail *next;
+    uint32_t usual;
+    uint32_t next;
     struct vt_turn *turn;
     uint64_t hits;
 
@@ -31,10 +31,13 @@ struct vt_plan {
     uint64_t units;
     const struct vt_plan_rest *rest;
     uint8_t count;
-    uint8_t reach; /* how many frames from before the step it has a leg in */
-    uint8_t ended; /* how many of those end */
+    uint8_t reach;    /* how many frames from before the step it has a leg in */
+    uint8_t ended;    /* how many of those end */
+    bool watched : 1; /* it has to go frame by frame */
+    bool shallow : 1; /* it does not, and a rut has room for its frames */
     uint16_t instructions;
-    bool watched; /* it has to go frame by frame */
+    uint16_t misses;      /* of its ruts, */
+    uint32_t runs_before; /* since it had run about so often */
     struct vt_item items[];
 };
 
@@ -42,13 +45,13 @@ struct vt_plan {
 bool vt_plan_ready(struct vt_engine *engine, const struct vt_step *step);
 
 /* Makes @turn, from @trail, the usual one of @item. */
-void vt_item_adopt(struct vt_item *item, const struct vt_trail *trail, struct vt_turn *turn);
+void vt_item_adopt(struct vt_item *item, uint32_t trail, struct vt_turn *turn);
 
 /* Runs the leg of @item on @pace, and returns the turn if it has tours. */
 static inline const struct vt_turn *vt_item_run(struct vt_item *item, struct vt_paths *paths,
                                                 struct vt_pace *pace, uint64_t units)
 {
-    const struct vt_trail *trail = pace->trail;
+    uint32_t trail = pace->trail;
 
     if (G_LIKELY(trail == item->usual)) {
         item->hits += units;
@@ -70,20 +73,30 @@ static inline const struct vt_turn *vt_item_run(struct vt_item *item, struct vt_
 void vt_plan_take_tracked(struct vt_runner *runner, struct vt_node *top, struct vt_plan *plan,
                           uint64_t instructions);
 
+/* Whether a plan that has @reach and @ended, and lasts until @instructions, ends or adds to a frame
+ * that profiles hear of. */
+static inline bool vt_plan_needs_frames(const struct vt_runner *runner, const struct vt_node *top,
+                                        unsigned reach, unsigned ended, uint64_t instructions)
+{
+    return top->sites - reach < runner->stack.floor ||
+           (runner->engine->least_instructions != UINT64_MAX && ended &&
+            vt_pace_is_long(runner, vt_pace_at(&runner->stack, top->sites + 1 - ended),
+                            instructions));
+}
+
 /* Takes a step that is regular from @top, after @instructions of the thread's. */
 VT_ALWAYS_INLINE void vt_plan_take(struct vt_runner *runner, struct vt_node *top,
                                    struct vt_plan *plan, uint64_t instructions)
 {
     struct vt_paths *paths = &runner->engine->paths;
-    struct vt_pace *pace = &runner->stack.paces[top->sites - 1];
+    struct vt_pace *pace = vt_pace_at(&runner->stack, top->sites);
     struct vt_item *item = plan->items;
     uint64_t units = runner->units;
     bool loops = runner->engine->keeps_loops && units;
 
     plan->units += units;
-    if (plan->watched || top->sites - plan->reach < runner->stack.floor ||
-        (plan->ended &&
-         vt_pace_is_long(runner, pace + 1 - plan->ended, instructions + plan->instructions))) {
+    if (plan->watched || vt_plan_needs_frames(runner, top, plan->reach, plan->ended,
+                                              instructions + plan->instructions)) {
         vt_plan_take_tracked(runner, top, plan, instructions);
         return;
     }
@@ -96,7 +109,7 @@ VT_ALWAYS_INLINE void vt_plan_take(struct vt_runner *runner, struct vt_node *top
             if (pace->counters.count && item->ends)
                 vt_loops_close(paths, &pace->counters);
         }
-        vt_pace_start(pace + item->started, paths->fresh, instructions + item->position);
+        vt_pace_start(pace + item->started, instructions + item->position);
         pace += item->climb;
     }
 }

@@ -7,6 +7,8 @@
 #include "decoder/flow/resume.h"
 #include "decoder/flow/stack.h"
 
+#define NEW_VISITS 32
+
 /* Adds instructions @first to before @past of @block to the top frame's path. */
 static void trace(struct vt_runner *runner, const struct vt_block *block, unsigned first,
                   unsigned past)
@@ -17,10 +19,11 @@ static void trace(struct vt_runner *runner, const struct vt_block *block, unsign
         return;
 
     struct vt_pace *pace = vt_top_pace(runner);
+    struct vt_block_info *info = vt_block_info(block);
 
-    /* In a window much code goes block by block, and not only what is new. */
-    if (runner->engine->listing & VT_LIST_WINDOWS && past - first == block->instructions) {
-        const struct vt_leg **leg = &vt_block_info(block)->leg;
+    /* Mostly only new code goes block by block, which is not worth remembering. */
+    if (past - first == block->instructions && (info->leg || ++info->visits > NEW_VISITS)) {
+        const struct vt_leg **leg = &info->leg;
         const struct vt_turn *turn =
             vt_paths_follow(paths, pace->trail, *leg ?: (*leg = vt_paths_leg(paths, &block, 1)))
                 ->turn;

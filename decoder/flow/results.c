@@ -1,7 +1,7 @@
 #include "decoder/flow/results.h"
 
 #include "decoder/flow/cells.h"
-#include "decoder/flow/plan.h"
+#include "decoder/flow/ruts.h"
 #include "decoder/space.h"
 #include "lib/base/units.h"
 
@@ -163,6 +163,8 @@ void vt_results_settle(struct vt_engine *engine)
     if (engine->keeps_edges)
         settle_edges(engine);
     if (engine->keeps_paths) {
+        if (engine->ruts)
+            vt_ruts_settle(engine);
         vt_plans_settle(engine);
         vt_paths_settle(&engine->paths);
     }

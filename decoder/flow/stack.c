@@ -36,12 +36,9 @@ static void push(struct vt_runner *runner, const struct vt_block *to, enum vt_li
 static void apply(struct vt_runner *runner, const struct vt_move *move,
                   const struct vt_change *change)
 {
-    vt_frames_pop_to(runner, change->kept, VT_LEAVE_RETURN);
-    if (change->next == change->kept)
-        return;
     if (move->kind == VT_MOVE_CALL)
         set_site(runner, change->next, move->site);
-    vt_frames_push(runner, change->next, VT_ENTER_CALL);
+    vt_frames_change(runner, move, change);
     change->next->context.calls += change->call ? runner->units : 0;
 }
 

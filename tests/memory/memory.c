@@ -115,12 +115,12 @@ Test(memory, a_finding_names_its_partner_object_stack_path_and_values)
 
 Test(memory, windows_estimate_the_counts_and_their_edges_add_no_finding)
 {
-    vt_run_ok("vtrace record --strict --memory -- " PROGRAM("planted") " 600 threads");
+    vt_run_ok("vtrace record --strict --memory -- " PROGRAM("planted") " 6000 threads");
 
     json_object *report = vt_report("waste");
 
     cr_assert_not(json_object_get_boolean(vt_field(report, "exact")));
-    cr_assert_float_eq(wasted(report, "dead", "dead-store", false) / (600.0 * N * 8), 1, 0.8);
+    cr_assert_float_eq(wasted(report, "dead", "dead-store", false) / (6000.0 * N * 8), 1, 0.7);
     assert_twins_are_clean(report);
 }
 

@@ -19,6 +19,8 @@
 #define PLACE_SHIFT 5
 
 #define MAX_WIDTH 16
+/* Only its first packet takes a step through more frames, which the flow layer is slow at. */
+#define USUAL_RETURNS 4
 
 /* A window always holds at least its first packet. */
 static const uint8_t widths[LEVELS + 1] = {0, 2, 3, 4, 6, 8, 12, MAX_WIDTH};
@@ -35,8 +37,8 @@ struct entry {
     uint8_t size;
     uint8_t pops : 4;
     uint8_t pushes : 4;
-    vt_quad popped; /* 0 where any entry will do */
-    vt_quad pushed;
+    vt_top popped; /* 0 where any entry will do */
+    vt_top pushed;
 };
 
 struct place {
@@ -69,7 +71,7 @@ struct lane {
     struct entry *slot; /* the first to try for @bytes */
     const uint8_t *at;
     const uint8_t *limit;
-    uint32_t *top;
+    uint16_t *top;
     uint32_t *out;
     uint64_t instructions;
     struct entry *last; /* the entry that led here, or NULL */
@@ -140,13 +142,14 @@ static uint32_t tag_of(struct vt_memo *memo, const struct vt_track *track,
 }
 
 /* Its high bits are the good ones. */
-static inline uint64_t hash_of(uint32_t tag, window bytes, const uint32_t *top)
+static inline uint64_t hash_of(uint32_t tag, window bytes, const uint16_t *top)
 {
-    uint64_t callers = (uint64_t)(top[-1] & -(tag / BY_CALLER & 1)) << 32 |
-                       (top[-2] & -(tag / BY_SECOND_CALLER & 1)) * 0x9e3779b1;
+    uint32_t callers, mask = (UINT16_MAX & -(tag / BY_SECOND_CALLER & 1)) | -(tag / BY_CALLER & 1)
+                                                                                << 16;
 
+    memcpy(&callers, top - 2, sizeof(callers));
     return bytes[0] * 0x9e3779b97f4a7c15 + bytes[1] * 0xd6e8feb86659fd93 +
-           (tag + callers) * 0xc2b2ae3d27d4eb4f;
+           (tag + ((uint64_t)(callers & mask) << 24)) * 0xc2b2ae3d27d4eb4f;
 }
 
 static inline void aim(const struct vt_memo *memo, struct lane *lane)
@@ -160,9 +163,10 @@ static inline void aim(const struct vt_memo *memo, struct lane *lane)
 }
 
 static inline bool matches(const struct entry *entry, uint32_t tag, window bytes,
-                           const uint32_t *top)
+                           const uint16_t *top)
 {
-    vt_quad returns = (*(const vt_quad *)(top - 4) ^ entry->popped) & (entry->popped != 0);
+    vt_top returns =
+        (*(const vt_top *)(top - VT_TOP_RETURNS) ^ entry->popped) & (entry->popped != 0);
     window differ = (entry->bytes ^ bytes) | (window)returns;
 
     return !((entry->tag ^ tag) | differ[0] | differ[1]);
@@ -170,11 +174,17 @@ static inline bool matches(const struct entry *entry, uint32_t tag, window bytes
 
 /* The entry from @slot on, or else a free slot for it. */
 static struct entry *probe(const struct vt_memo *memo, struct entry *slot, uint32_t tag,
-                           window bytes, const uint32_t *top)
+                           window bytes, const uint16_t *top)
 {
     while (slot->tag && !matches(slot, tag, bytes, top))
         slot = &memo->entries[(slot - memo->entries + 1) & ((1U << memo->bits) - 1)];
     return slot;
+}
+
+/* What @entry pops, as the top of a stack. */
+static const uint16_t *top_of(const struct entry *entry)
+{
+    return (const uint16_t *)&entry->popped + VT_TOP_RETURNS;
 }
 
 static void grow(struct vt_memo *memo)
@@ -186,7 +196,7 @@ static void grow(struct vt_memo *memo)
     memo->entries = vt_zeroed_new(sizeof(*old) << memo->bits);
     memo->count = 0;
     for (const struct entry *entry = old; entry < old + count; entry++) {
-        const uint32_t *top = (const uint32_t *)&entry->popped + 4;
+        const uint16_t *top = top_of(entry);
 
         /* One that was hashed by callers that it does not name is learnt again. */
         if (!entry->tag || (entry->tag & LEVELS && entry->tag != current_tag(memo, entry->tag)) ||
@@ -219,11 +229,13 @@ static void learn(struct vt_memo *memo, const struct lane *lane, struct entry *s
 
     track->holding = true;
     returns->base = returns->lowest = returns->top;
-    returns->used = (vt_quad){0};
+    returns->used = (vt_top){0};
     for (unsigned size; (size = vt_pt_branch_size(*walk->at)) && walk->at + size <= end;) {
+        ptrdiff_t most = blocks ? USUAL_RETURNS : VT_TOP_RETURNS;
+
         vt_pt_walk_packet(walk);
-        if (!track->holding || returns->base - returns->lowest > 4 ||
-            returns->top - returns->lowest > 4)
+        if (!track->holding || returns->base - returns->lowest > most ||
+            returns->top - returns->lowest > most)
             break;
         if (walk->bit_count)
             continue;
@@ -233,7 +245,7 @@ static void learn(struct vt_memo *memo, const struct lane *lane, struct entry *s
         made.pops = returns->base - returns->lowest;
         made.pushes = returns->top - returns->lowest;
         made.popped = returns->used;
-        made.pushed = *(const vt_quad *)returns->lowest;
+        made.pushed = *(const vt_top *)returns->lowest;
     }
 
     const struct vt_step *step = vt_track_release(track, track->holding ? blocks : 0);
@@ -277,7 +289,7 @@ static void adapt(struct place *place, unsigned visits, unsigned misses)
 
 static inline void take(const struct vt_memo *memo, struct lane *lane, struct entry *entry)
 {
-    uint32_t *top = lane->top - entry->pops;
+    uint16_t *top = lane->top - entry->pops;
 
     lane->top = top + entry->pushes;
     lane->at += entry->size;
@@ -285,12 +297,12 @@ static inline void take(const struct vt_memo *memo, struct lane *lane, struct en
     lane->tag = entry->next;
     lane->last = entry;
     *lane->out++ = entry->step;
-    *(vt_quad *)top = entry->pushed;
+    *(vt_top *)top = entry->pushed;
     aim(memo, lane);
 }
 
 /* The most entries that a lane takes between two calls of this. */
-#define MAX_ROUNDS (VT_RETURNS_MARGIN / 4 - 1)
+#define MAX_ROUNDS (VT_RETURNS_MARGIN / VT_TOP_RETURNS - 1)
 
 static void make_room(struct lane *lane)
 {
@@ -356,13 +368,14 @@ static bool seen_before(struct vt_memo *memo, const struct lane *lane)
 static void tell_callers_apart(const struct vt_memo *memo, const struct lane *lane)
 {
     const struct entry *first = lane->slot;
+    const uint16_t *popped = top_of(first);
     window differ = first->bytes ^ lane->bytes;
 
     if (first->tag != lane->tag || differ[0] | differ[1])
         return;
-    if (first->popped[3] && first->popped[3] != lane->top[-1])
+    if (popped[-1] && popped[-1] != lane->top[-1])
         place_of(memo, lane->tag)->manner |= BY_CALLER;
-    else if (first->popped[2] && first->popped[2] != lane->top[-2])
+    else if (popped[-2] && popped[-2] != lane->top[-2])
         place_of(memo, lane->tag)->manner |= BY_CALLER | BY_SECOND_CALLER;
 }
 

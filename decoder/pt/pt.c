@@ -146,7 +146,7 @@ static void decode_batch(void *state, const struct vt_decode_job *jobs, unsigned
     struct decoder *decoder = state;
     unsigned soft = 0;
 
-    if (vt_memo_is_full(decoder->memo)) {
+    if (vt_memo_is_full(decoder->memo) || decoder->numbers.by_address.count + 1 == VT_UNNUMBERED) {
         vt_memo_free(decoder->memo);
         decoder->memo = vt_memo_new();
         vt_return_numbers_clear(&decoder->numbers);

@@ -7,12 +7,12 @@
 void vt_returns_empty(struct vt_returns *returns)
 {
     returns->top = returns->stack + VT_RETURNS_SIZE / 2;
-    memset(returns->stack, 0, VT_RETURNS_SIZE / 2 * sizeof(uint32_t));
+    memset(returns->stack, 0, (returns->top - returns->stack) * sizeof(*returns->stack));
 }
 
 bool vt_returns_make_room(struct vt_returns *returns)
 {
-    uint32_t kept[HARDWARE_RETURNS];
+    uint16_t kept[HARDWARE_RETURNS];
     size_t depth = returns->top - returns->stack;
 
     if (depth >= VT_RETURNS_MARGIN && depth <= VT_RETURNS_SIZE - VT_RETURNS_MARGIN)
@@ -20,6 +20,8 @@ bool vt_returns_make_room(struct vt_returns *returns)
     memcpy(kept, returns->top - HARDWARE_RETURNS, sizeof(kept));
     vt_returns_empty(returns);
     memcpy(returns->top - HARDWARE_RETURNS, kept, sizeof(kept));
+    memcpy(returns->unnumbered + VT_RETURNS_SIZE / 2 - HARDWARE_RETURNS,
+           returns->unnumbered + depth - HARDWARE_RETURNS, HARDWARE_RETURNS * sizeof(uint64_t));
     return true;
 }
 
@@ -43,12 +45,16 @@ static void push_call(struct vt_track *track, struct vt_returns *returns)
 
     uintptr_t number = (uintptr_t)vt_dict_get(&returns->numbers->by_address, address, 0);
 
-    if (!number) {
+    make_room(track, returns);
+    if (!number && returns->numbers->addresses->len < VT_UNNUMBERED) {
         number = returns->numbers->addresses->len;
         g_array_append_val(returns->numbers->addresses, address);
         vt_dict_put(&returns->numbers->by_address, address, 0, number);
+    } else if (!number) {
+        number = VT_UNNUMBERED;
+        returns->unnumbered[returns->top - returns->stack] = address;
+        vt_track_release(track, 0);
     }
-    make_room(track, returns);
     *returns->top++ = number;
 }
 
@@ -58,12 +64,16 @@ static uint64_t pop(struct vt_pt_walk *walk, bool relied_on)
 
     make_room(walk->track, returns);
 
-    uint32_t number = *--returns->top;
+    uint16_t number = *--returns->top;
 
+    if (number == VT_UNNUMBERED) {
+        vt_track_release(walk->track, 0);
+        return returns->unnumbered[returns->top - returns->stack];
+    }
     if (returns->top < returns->lowest) {
         returns->lowest = returns->top;
-        if (relied_on && returns->base - returns->top <= 4)
-            returns->used[4 - (returns->base - returns->top)] = number;
+        if (relied_on && returns->base - returns->top <= VT_TOP_RETURNS)
+            returns->used[VT_TOP_RETURNS - (returns->base - returns->top)] = number;
     }
     return g_array_index(returns->numbers->addresses, uint64_t, number);
 }

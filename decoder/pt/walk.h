@@ -8,13 +8,17 @@
 #include "decoder/flow/course.h"
 #include "decoder/pt/packet.h"
 
-/* Four entries of the return stack. */
-typedef uint32_t vt_quad __attribute__((vector_size(16), aligned(4), may_alias));
+/* The top of the return stack: more entries than one short TNT packet can pop. */
+#define VT_TOP_RETURNS 8
+typedef uint16_t vt_top __attribute__((vector_size(2 * VT_TOP_RETURNS), aligned(2), may_alias));
 
 #define VT_PT_OVERFLOW "the processor made trace faster than it could write it"
 
-#define VT_RETURNS_SIZE 4096
-#define VT_RETURNS_MARGIN 1024
+#define VT_RETURNS_SIZE 8192
+#define VT_RETURNS_MARGIN 2048
+
+/* What stands for any address once the numbers have run out. No step depends on one. */
+#define VT_UNNUMBERED UINT16_MAX
 
 /* Starts zeroed. Walks that share a memo share these too. */
 struct vt_return_numbers {
@@ -26,13 +30,14 @@ void vt_return_numbers_clear(struct vt_return_numbers *numbers);
 
 /* The stack of return compression. It holds numbers for addresses, and 0 below what is known. */
 struct vt_returns {
-    uint32_t stack[VT_RETURNS_SIZE];
-    uint32_t *top; /* past the newest entry */
+    uint16_t stack[VT_RETURNS_SIZE];
+    uint64_t unnumbered[VT_RETURNS_SIZE]; /* the addresses, where it has VT_UNNUMBERED */
+    uint16_t *top;                        /* past the newest entry */
     struct vt_return_numbers *numbers;
     /* Since they were last set: the lowest top, and the entries below @base that were relied on. */
-    uint32_t *base;
-    uint32_t *lowest;
-    vt_quad used;
+    uint16_t *base;
+    uint16_t *lowest;
+    vt_top used;
 };
 
 void vt_returns_empty(struct vt_returns *returns);

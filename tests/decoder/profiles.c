@@ -61,7 +61,16 @@ Test(profiles, neither_jobs_nor_decoder_change_any_result)
                          "lua5.4 -e \"local t = {} for i = 1, 2000 do t[i] = tostring(i * 7919 %% "
                          "20011) pcall(error) end table.sort(t)\"'");
     assert_same_for_any_decoding("-cepl");
+    assert_same_for_any_decoding("-cp");
     assert_same_for_any_decoding("-cpl --from 10000000 --until 40000000");
+}
+
+Test(profiles, long_runs_of_returns_and_very_many_callers_are_followed)
+{
+    vt_record_flows("crowd crowd");
+    cr_assert_str_eq(vt_stacks_of("", "mark"),
+                     "main;crowd;nest6;nest5;nest4;nest3;nest2;nest1;mark calls=140000\n");
+    assert_same_for_any_decoding("-cp");
 }
 
 Test(profiles, a_calls_own_filter_gives_its_cost)

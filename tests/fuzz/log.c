@@ -4,6 +4,7 @@
  */
 #include <fcntl.h>
 
+#include "collector/soft/effect.h"
 #include "collector/soft/encoder.h"
 #include "collector/soft/events.h"
 #include "collector/soft/sites.h"
@@ -12,6 +13,9 @@
 /* seeds.py knows these two: the probes' words come first. */
 #define PROBES 5
 #define WORDS 64
+/* The last are those of shortcuts. */
+#define CHAINS 4
+#define CHAIN_WORDS 6
 
 #define RING_SIZE VT_SEGMENT_SIZE
 #define SEED 1
@@ -31,15 +35,21 @@ static struct {
 
 /* The linker puts these in the place of the threads that compress and write. */
 struct vt_piece *new_piece(struct vt_output *output) __asm__("__wrap_vt_output_new_piece");
+GByteArray *new_operands(struct vt_output *output) __asm__("__wrap_vt_output_new_operands");
 void add_piece(struct vt_output *output, struct vt_piece *piece) __asm__("__wrap_vt_output_add");
 
 struct vt_piece *new_piece(G_GNUC_UNUSED struct vt_output *output)
 {
     struct vt_piece *piece = g_new0(struct vt_piece, 1);
 
-    piece->trace = g_malloc(RING_SIZE);
+    piece->trace = g_byte_array_new_take(g_malloc(RING_SIZE), RING_SIZE);
     piece->events.bytes = g_byte_array_new();
     return piece;
+}
+
+GByteArray *new_operands(G_GNUC_UNUSED struct vt_output *output)
+{
+    return g_byte_array_new();
 }
 
 void add_piece(G_GNUC_UNUSED struct vt_output *output, struct vt_piece *piece)
@@ -47,7 +57,8 @@ void add_piece(G_GNUC_UNUSED struct vt_output *output, struct vt_piece *piece)
     if (piece->unfinished)
         vt_finisher_run(fixture.finisher, piece);
     g_byte_array_unref(piece->events.bytes);
-    g_free(piece->trace);
+    g_byte_array_unref(piece->trace);
+    g_clear_pointer(&piece->operands, g_byte_array_unref);
     g_free(piece);
 }
 
@@ -71,6 +82,36 @@ static void make_sites(void)
     }
 }
 
+/* Each has a word that only arrives, and then paths that end in any way but by leaving the cache.
+ */
+static void make_chains(GRand *random)
+{
+    const uint32_t first = WORDS - CHAINS * CHAIN_WORDS;
+
+    fixture.cache.effects = g_new0(const struct vt_effect *, VT_MAX_WORDS);
+    fixture.cache.effect_blocks = g_ptr_array_new();
+    for (uint32_t id = first; id < WORDS; id++) {
+        struct vt_word *word = &fixture.words[id];
+        unsigned place = (id - first) % CHAIN_WORDS;
+
+        word->replaced_ns = id >= WORDS - CHAIN_WORDS ? INT64_MAX : 0;
+        word->source_branches = 0;
+        if (!place) {
+            *word = (struct vt_word){word->address, .kind = VT_WORD_ARRIVED,
+                                     .replaced_ns = word->replaced_ns};
+            continue;
+        }
+        word->chained_to = 1;
+        word->remaining.branches = g_rand_int_range(random, 1, 4);
+        word->remaining.end = g_rand_int_range(random, VT_END_JUMP, VT_END_CYCLE);
+        word->lengthens = (int16_t)(word[-1].lengthens + word->remaining.instructions);
+        if (place == 1)
+            word->kind = VT_WORD_ARRIVED;
+        if (place >= CHAIN_WORDS / 2)
+            vt_effect_learn_chain(&fixture.cache, id);
+    }
+}
+
 static void start(void)
 {
     const int most_branches = 15;
@@ -87,7 +128,7 @@ static void start(void)
             .lengthens = (int16_t)g_rand_int_range(random, -9, 99),
             .source_branches = g_rand_int_range(random, 0, most_branches),
             .kind = index % 2 ? VT_WORD_ARRIVED : VT_WORD_TAKEN,
-            .replaced_ns = index == WORDS - 1 ? INT64_MAX : 0,
+            .replaced_ns = index == WORDS / 2 ? INT64_MAX : 0,
         };
     }
     fixture.options.keep_slowest = 2;
@@ -97,7 +138,9 @@ static void start(void)
     fixture.cache.words = fixture.words;
     fixture.cache.word_count = WORDS;
     fixture.cache.replaced_ns = INT64_MAX;
+    fixture.cache.shared = g_malloc0(offsetof(struct vt_shared, syscall_actions));
     make_sites();
+    make_chains(random);
 }
 
 static void entered(G_GNUC_UNUSED void *data, G_GNUC_UNUSED const struct vt_word *probe,

@@ -18,4 +18,5 @@ fuzz_sources += configure_file(output: 'targets.h',
 
 # Only the sanitized build can link it, but the linter needs to know of it in any.
 executable('fuzz', fuzz_sources, dependencies: cli_dep, build_by_default: false,
-  link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=vt_output_new_piece,--wrap=vt_output_add'])
+  link_args: ['-fsanitize=fuzzer',
+              '-Wl,--wrap=vt_output_new_piece,--wrap=vt_output_new_operands,--wrap=vt_output_add'])

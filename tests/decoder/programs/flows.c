@@ -16,7 +16,7 @@
 
 static volatile int sink;
 
-KEPT static void mark(void)
+KEPT __attribute__((used)) static void mark(void)
 {
     sink++;
 }
@@ -249,6 +249,24 @@ KEPT static void phases(void)
     sink++;
 }
 
+/* Six returns in a row, which one packet holds; and more places to return to than have numbers. */
+__asm__(".macro nest name, callee\n"
+        ".type \\name, @function\n"
+        "\\name: call \\callee\n"
+        "ret\n"
+        ".size \\name, . - \\name\n"
+        ".endm\n"
+        ".pushsection .text\n"
+        "nest nest1, mark; nest nest2, nest1; nest nest3, nest2\n"
+        "nest nest4, nest3; nest nest5, nest4; nest nest6, nest5\n"
+        ".type crowd, @function\n"
+        "crowd: .rept 70000; call nest6; .endr\n"
+        "ret\n"
+        ".size crowd, . - crowd\n"
+        ".popsection");
+
+void crowd(void);
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -256,7 +274,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } cases[] = {{"tails", tails},     {"recursion", recursion}, {"jumps", jumps},
                  {"signals", signals}, {"fibres", fibres},       {"shapes", shapes},
-                 {"phases", phases}};
+                 {"phases", phases},   {"crowd", crowd}};
 
     for (int i = 1; i < argc; i++)
         for (size_t j = 0; j < sizeof(cases) / sizeof(*cases); j++)

@@ -95,6 +95,7 @@ void vt_cache_allow(struct vt_cache *cache, enum vt_second kind)
 void vt_cache_free(struct vt_cache *cache)
 {
     munmap(cache->words, VT_MAX_WORDS * sizeof(*cache->words));
+    g_free(cache->schedule);
     g_free(cache->spots);
     g_free(cache->effects);
     g_ptr_array_unref(cache->effect_blocks);

@@ -203,6 +203,7 @@ struct vt_cache {
     uint64_t owes_from; /* if not 0, marks from this address on owe a record */
     bool second;        /* which translation is being made, and whose labels are found */
     enum vt_second second_kind;
+    struct vt_schedule *schedule; /* of the windows, or NULL */
     GHashTable *labels;
     GPtrArray *label_blocks;
     uint32_t label_count;

@@ -2,7 +2,6 @@
 
 #include <sys/syscall.h>
 
-#include "collector/soft/memory/schedule.h"
 #include "collector/soft/samples.h"
 #include "collector/soft/sites.h"
 #include "lib/base/units.h"
@@ -325,8 +324,8 @@ static void add_window(struct vt_encoder *encoder, struct vt_cursor *log)
     vt_cursor_read(log, &record, sizeof(record));
     stop_at(encoder, vt_position_at(find_word(encoder, record.word) ?: encoder->walk.at.word));
     vt_encoder_set_window(encoder, record.opens);
-    if (record.opens)
-        vt_schedule_count_window(encoder->walk.cache);
+    if (record.opens && encoder->walk.cache->schedule)
+        vt_schedule_count_window(encoder->walk.cache->schedule, &encoder->turns);
 }
 
 /* Takes what the walk stopped at, and returns what follows it. */

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "collector/soft/clock.h"
+#include "collector/soft/memory/schedule.h"
 #include "collector/soft/memory/window.h"
 #include "collector/soft/memos.h"
 
@@ -48,6 +49,7 @@ struct vt_encoder {
     struct vt_walk walk;
     struct vt_memos memos;
     struct vt_window window;
+    struct vt_turns turns;
     struct vt_clock clock;
     uint64_t now_ns;
 

@@ -136,7 +136,8 @@ static void add_site(struct vt_metric_replay *replay, const struct vt_file *file
         replay->profile.run = run;
     } else {
         place->entry = probe;
-        place->exit = vt_evaluator_add_probe(replay->evaluator, 0, return_site(site));
+        if (probe->flags & VT_USE_PUSH)
+            place->exit = vt_evaluator_add_probe(replay->evaluator, 0, return_site(site));
     }
 }
 

@@ -138,7 +138,6 @@ static void start(void)
     fixture.cache.words = fixture.words;
     fixture.cache.word_count = WORDS;
     fixture.cache.replaced_ns = INT64_MAX;
-    fixture.cache.shared = g_malloc0(offsetof(struct vt_shared, syscall_actions));
     make_sites();
     make_chains(random);
 }

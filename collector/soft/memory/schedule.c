@@ -1,28 +1,47 @@
 #include "collector/soft/memory/schedule.h"
 
+#include "collector/soft/space.h"
+#include "lib/base/lock.h"
+
 /* A segment of a window is about 6,000 instructions. Many short ones see phases best. */
 #define WINDOW_SEGMENTS 4
 /* Each lengthens the gaps, so that their number grows as the root of a long run's length. */
 #define GAP_INSTRUCTIONS 1000000
 #define GAP_GROWTH 1000
 #define MAX_GAP_INSTRUCTIONS 100000000
+#define SMOOTHING 16
+/* With no core to spare, packing and compressing a window hold up a thread too, and its peers. */
+#define CROWDED_COST 5
 /* The first is long, so that it holds all of a very short program. */
 #define FIRST_WINDOW_SEGMENTS 256
 #define FIRST_GAP_INSTRUCTIONS 200000
 
 void vt_schedule_init(struct vt_cache *cache, bool full)
 {
+    cache->schedule = g_new(struct vt_schedule, 1);
+    *cache->schedule = (struct vt_schedule){cache->shared, g_get_num_processors(), 1};
     vt_cache_allow(cache, VT_SECOND_DETAILED);
     cache->shared->window_segments = full ? 0 : WINDOW_SEGMENTS;
     cache->shared->gap_instructions = GAP_INSTRUCTIONS;
 }
 
-void vt_schedule_count_window(const struct vt_cache *cache)
+void vt_schedule_count_window(struct vt_schedule *schedule, struct vt_turns *own)
 {
-    uint32_t *gap = &cache->shared->gap_instructions;
+    VT_LOCKED(&schedule->lock);
+    uint64_t count = ++schedule->windows;
 
-    if (__atomic_load_n(gap, __ATOMIC_RELAXED) < MAX_GAP_INSTRUCTIONS)
-        __atomic_fetch_add(gap, GAP_GROWTH, __ATOMIC_RELAXED);
+    /* Logs are read in bursts, so one spacing alone says little. */
+    if (own->last)
+        own->others += ((double)(count - own->last - 1) - own->others) / SMOOTHING;
+    own->last = count;
+    schedule->own_share += (1 / (1 + own->others) - schedule->own_share) / SMOOTHING;
+
+    double threads = MIN(1 / schedule->own_share, schedule->cpus);
+    double crowding = threads > schedule->cpus - 0.5 ? CROWDED_COST : 1;
+    double gap = threads * crowding * (GAP_INSTRUCTIONS + GAP_GROWTH * (double)count);
+
+    __atomic_store_n(&schedule->shared->gap_instructions, MIN(gap, MAX_GAP_INSTRUCTIONS),
+                     __ATOMIC_RELAXED);
 }
 
 static void switch_window(const struct vt_cache *cache, const struct vt_slot *slot, bool open,

@@ -4,7 +4,26 @@
  */
 #pragma once
 
-#include "collector/soft/space.h"
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct vt_cache;
+struct vt_slot;
+
+/* Where one thread's windows lie among those of all. It starts zeroed. */
+struct vt_turns {
+    uint64_t last;
+    double others; /* how many come between two of its own, of late */
+};
+
+struct vt_schedule {
+    struct vt_shared *shared;
+    unsigned cpus;
+    double own_share; /* of the recent windows, that one thread had */
+    uint64_t windows;
+    GMutex lock;
+};
 
 /* With @full, a window never closes. */
 void vt_schedule_init(struct vt_cache *cache, bool full);
@@ -15,5 +34,8 @@ void vt_schedule_init(struct vt_cache *cache, bool full);
  */
 void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot, bool faulted);
 
-/* Some thread has had one more window. It needs no lock. */
-void vt_schedule_count_window(const struct vt_cache *cache);
+/*
+ * A thread opens a window. A window holds up all
+ * who wait for that thread, so the gaps grow with the number of threads that run at once.
+ */
+void vt_schedule_count_window(struct vt_schedule *schedule, struct vt_turns *own);

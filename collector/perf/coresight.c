@@ -19,6 +19,7 @@ struct abilities {
     bool timer_timestamps; /* that count the CPU timer's ticks */
     bool context_id;
     bool wide_vmid;
+    unsigned address_ranges;
 };
 
 static uint32_t read_register(int cpu, const char *name)
@@ -46,7 +47,7 @@ static bool read_abilities(struct abilities *all, GError **error)
 {
     g_autoptr(GArray) cpus = vt_online_cpus();
 
-    *all = (struct abilities){true, true, true, true};
+    *all = (struct abilities){true, true, true, true, vt_pmu_number(PMU, "nr_addr_filters", 10)};
     for (guint i = 0; i < cpus->len; i++) {
         int cpu = g_array_index(cpus, int, i);
         struct vt_etm_config config = read_config(cpu);
@@ -56,7 +57,9 @@ static bool read_abilities(struct abilities *all, GError **error)
                            "cannot use CoreSight: CPU %d has no ETMv4 or ETE: run `sudo modprobe "
                            "coresight-etm4x`, or take that CPU offline",
                            cpu);
-        all->timestamps &= (config.idr0 >> 24 & 0x1f) != 0;
+        /* The driver makes them with a counter, and looks for comparators only once it traces. */
+        all->timestamps &= config.idr0 >> 24 & 0x1f && read_register(cpu, "nr_cntr");
+        all->address_ranges = MIN(all->address_ranges, read_register(cpu, "nr_addr_cmp"));
         all->timer_timestamps &= read_register(cpu, "ts_source") == 1;
         all->context_id &= (config.idr2 >> 5 & 0x1f) == 4;
         all->wide_vmid &= (config.idr2 >> 10 & 0x1f) >= 4 && config.idr2 >> 29 & 3;
@@ -74,12 +77,21 @@ static bool has_sink(const char *pattern)
     return any;
 }
 
-static const char *why_per_thread(const struct abilities *all)
+static bool in_pid_namespace(pid_t pid)
 {
-    bool in_vmid = vt_pmu_term(PMU, "contextid", 1) == vt_pmu_term(PMU, CONTEXT_ID_EL2, 1);
+    g_autofree char *path = g_strdup_printf("/proc/%d/ns/pid", pid);
     struct stat namespace;
 
-    if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != ROOT_PID_NAMESPACE)
+    return !stat(pid ? path : "/proc/self/ns/pid", &namespace) &&
+           namespace.st_ino != ROOT_PID_NAMESPACE;
+}
+
+/* The driver goes by the namespace of the traced thread. A command, with no @pid, has vtrace's. */
+static const char *why_per_thread(const struct abilities *all, pid_t pid)
+{
+    bool in_vmid = vt_pmu_term(PMU, "contextid", 1) == vt_pmu_term(PMU, CONTEXT_ID_EL2, 1);
+
+    if (in_pid_namespace(pid))
         return "CoreSight gives no thread ids inside a PID namespace";
     if (!(in_vmid ? all->wide_vmid : all->context_id))
         return "this CoreSight cannot trace thread ids";
@@ -103,8 +115,8 @@ static void describe(const struct vt_trace_unit *unit,
     }
 }
 
-bool vt_coresight_discover(struct vt_trace_unit *unit,
-                           G_GNUC_UNUSED const struct vt_record_options *options, GError **error)
+bool vt_coresight_discover(struct vt_trace_unit *unit, const struct vt_record_options *options,
+                           GError **error)
 {
     struct abilities all;
 
@@ -112,8 +124,8 @@ bool vt_coresight_discover(struct vt_trace_unit *unit,
         .name = "CoreSight",
         .pmu = PMU,
         .type = vt_pmu_number(PMU, "type", 10),
-        .address_ranges = vt_pmu_number(PMU, "nr_addr_filters", 10),
         .needs_stops = !has_sink("trbe*"),
+        .halts_at_wakeups = has_sink("trbe*"),
         .unmappable_cause = "no sink is reachable from the CPUs: run `sudo modprobe -a "
                             "coresight-trbe coresight-tmc coresight-funnel coresight-replicator`",
         .silent_cause = "the sink is busy or powered down: stop other tracers, and clear "
@@ -127,7 +139,8 @@ bool vt_coresight_discover(struct vt_trace_unit *unit,
                        "coresight-etm4x`");
     if (!read_abilities(&all, error) || !vt_perf_measure_clock(&unit->clock, error))
         return false;
-    unit->per_thread_cause = why_per_thread(&all);
+    unit->address_ranges = all.address_ranges;
+    unit->per_thread_cause = why_per_thread(&all, options->pid);
     unit->config = vt_pmu_term(PMU, "timestamp", all.timestamps) |
                    vt_pmu_term(PMU, "contextid", !unit->per_thread_cause);
     if (!all.timestamps || !all.timer_timestamps)

@@ -17,6 +17,7 @@ struct item {
     struct vt_ring_owner owner;
     uint64_t time;
     GBytes *bytes;
+    size_t seam;
     union {
         uint64_t flags;
         const char *text;
@@ -164,13 +165,13 @@ static void apply_snapshot(struct vt_feed *feed, const struct item *item)
 {
     if (g_bytes_get_size(item->bytes))
         vt_perf_buffer_snapshot(buffer_of(feed, item), g_bytes_get_data(item->bytes, NULL),
-                                g_bytes_get_size(item->bytes), item->time, item->flags);
+                                g_bytes_get_size(item->bytes), item->seam, item->time, item->flags);
 }
 
-void vt_feed_snapshot(struct vt_feed *feed, struct vt_ring_owner owner, GBytes *bytes,
+void vt_feed_snapshot(struct vt_feed *feed, struct vt_ring_owner owner, GBytes *bytes, size_t seam,
                       uint64_t time, uint64_t flags)
 {
-    queue(feed, (struct item){apply_snapshot, owner, time, bytes, .flags = flags});
+    queue(feed, (struct item){apply_snapshot, owner, time, bytes, seam, .flags = flags});
 }
 
 static void apply_loss(struct vt_feed *feed, const struct item *item)

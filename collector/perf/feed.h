@@ -27,7 +27,7 @@ void vt_feed_record(struct vt_feed *feed, const struct perf_event_header *record
 /* These take over @bytes. Times are perf's, and @flags are PERF_AUX_FLAG_*. */
 void vt_feed_trace(struct vt_feed *feed, struct vt_ring_owner owner, GBytes *bytes, uint64_t time,
                    uint64_t flags);
-void vt_feed_snapshot(struct vt_feed *feed, struct vt_ring_owner owner, GBytes *bytes,
+void vt_feed_snapshot(struct vt_feed *feed, struct vt_ring_owner owner, GBytes *bytes, size_t seam,
                       uint64_t time, uint64_t flags);
 
 /* @cause is a string constant. */

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
 #include "collector/filter.h"
 #include "collector/process.h"
@@ -13,6 +16,8 @@ struct vt_address_filter {
     GString *text;
     GArray *fds;
     unsigned ranges;
+    bool after_mapping; /* it may be set when its files are mapped already */
+    bool on_overlay;
 };
 
 struct range {
@@ -80,10 +85,27 @@ static int by_start(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-/* Ranges are scarce, so those with only padding between them become one. */
-static void write_ranges(struct vt_address_filter *filter, GArray *ranges, struct vt_image *image,
-                         int fd)
+/*
+ * In a file that is mapped already, the kernel applies a range to the first mapping that holds or
+ * even ends at its start, executable or not. Returns the lowest start that is past those.
+ */
+static uint64_t lowest_start(struct vt_image *image)
 {
+    size_t count;
+    const struct vt_segment *segments = vt_image_segments(image, &count);
+    uint64_t page = getpagesize(), start = 0;
+
+    for (size_t i = 0; i < count && !segments[i].executable; i++)
+        start = (segments[i].file_offset + segments[i].size + page - 1) / page * page + 1;
+    return start;
+}
+
+/* Ranges are scarce, so those with only padding between them become one. */
+static void write_ranges(struct vt_address_filter *filter, struct vt_session *session,
+                         GArray *ranges, struct vt_image *image, int fd)
+{
+    uint64_t lowest = filter->after_mapping ? lowest_start(image) : 0;
+
     g_array_sort(ranges, by_start);
     for (guint i = 0; i < ranges->len;) {
         struct range range = g_array_index(ranges, struct range, i);
@@ -96,6 +118,13 @@ static void write_ranges(struct vt_address_filter *filter, GArray *ranges, struc
                 break;
             range.end = MAX(range.end, next.end);
         }
+        if (range.start + 1 < lowest)
+            vt_session_notice(session,
+                              "--filter leaves out the code in %s before offset %#" PRIx64
+                              ", which shares a page with data: --source soft can trace it",
+                              vt_image_path(image), lowest);
+        range.start = MAX(range.start, lowest);
+        range.end = MAX(range.end, range.start + 1);
         /* The kernel's syntax has no way to quote a path. */
         g_string_append_printf(filter->text, "filter %#" PRIx64 "/%#" PRIx64 "@/proc/self/fd/%d ",
                                range.start, range.end - range.start, fd);
@@ -103,8 +132,8 @@ static void write_ranges(struct vt_address_filter *filter, GArray *ranges, struc
     }
 }
 
-static void add_file(struct vt_address_filter *filter, const struct vt_session *session,
-                     const char *path, GHashTable *matched)
+static void add_file(struct vt_address_filter *filter, struct vt_session *session, const char *path,
+                     GHashTable *matched)
 {
     g_autofree char *rooted = g_strdup_printf("/proc/%d/root%s", session->pid, path);
     const char *reachable = session->launched ? path : rooted;
@@ -125,20 +154,23 @@ static void add_file(struct vt_address_filter *filter, const struct vt_session *
         return;
 
     int fd = open(reachable, O_PATH | O_CLOEXEC);
+    struct statfs system;
 
+    filter->on_overlay |= !fstatfs(fd, &system) && system.f_type == OVERLAYFS_SUPER_MAGIC;
     g_array_append_val(filter->fds, fd);
-    write_ranges(filter, ranges, image, fd);
+    write_ranges(filter, session, ranges, image, fd);
 }
 
 VT_DEFINE_AUTO(vt_address_filter, vt_address_filter_free)
 
-struct vt_address_filter *vt_address_filter_new(const struct vt_session *session,
-                                                unsigned max_ranges, GError **error)
+struct vt_address_filter *vt_address_filter_new(struct vt_session *session,
+                                                const struct vt_trace_unit *unit, GError **error)
 {
     g_autoptr(vt_address_filter) filter = g_new0(struct vt_address_filter, 1);
     g_autoptr(GPtrArray) paths = candidate_files(session);
     g_autoptr(GHashTable) matched = g_hash_table_new(g_str_hash, g_str_equal);
 
+    filter->after_mapping = !session->launched || unit->per_thread_cause;
     filter->text = g_string_new(NULL);
     filter->fds = g_array_new(FALSE, FALSE, sizeof(int));
     g_array_set_clear_func(filter->fds, (GDestroyNotify)vt_close);
@@ -153,11 +185,11 @@ struct vt_address_filter *vt_address_filter_new(const struct vt_session *session
             return NULL;
         }
     }
-    if (filter->ranges > max_ranges) {
+    if (filter->ranges > unit->address_ranges) {
         vt_fail(error, VT_ERROR_UNSUPPORTED,
                 "--filter takes %u address ranges, and the trace unit has %u: name fewer "
                 "functions, or their module",
-                filter->ranges, max_ranges);
+                filter->ranges, unit->address_ranges);
         return NULL;
     }
     return g_steal_pointer(&filter);
@@ -173,4 +205,12 @@ void vt_address_filter_free(struct vt_address_filter *filter)
 const char *vt_address_filter_text(const struct vt_address_filter *filter)
 {
     return filter->text->str;
+}
+
+const char *vt_address_filter_silence(const struct vt_address_filter *filter)
+{
+    return filter->on_overlay
+               ? "no code that --filter names was traced. Older kernels cannot filter "
+                 "files on overlayfs, as in a container: use --source soft"
+               : "no code that --filter names ran";
 }

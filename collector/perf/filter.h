@@ -7,14 +7,17 @@
  */
 #pragma once
 
-#include "collector/session.h"
+#include "collector/perf/unit.h"
 
 struct vt_address_filter;
 
-/* Fails if a name matches nothing, or if all of them take more than @max_ranges. */
-struct vt_address_filter *vt_address_filter_new(const struct vt_session *session,
-                                                unsigned max_ranges, GError **error);
+/* Fails if a name matches nothing, or if all of them take more ranges than @unit has. */
+struct vt_address_filter *vt_address_filter_new(struct vt_session *session,
+                                                const struct vt_trace_unit *unit, GError **error);
 void vt_address_filter_free(struct vt_address_filter *filter);
 
 /* For PERF_EVENT_IOC_SET_FILTER. It names descriptors that @filter holds. */
 const char *vt_address_filter_text(const struct vt_address_filter *filter);
+
+/* What to tell the user if no trace came. */
+const char *vt_address_filter_silence(const struct vt_address_filter *filter);

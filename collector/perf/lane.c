@@ -79,7 +79,8 @@ static bool add_trace_event(struct vt_lane *lane, const struct vt_lane_plan *pla
 
     attr.inherit = lane->owner.cpu >= 0;
     attr.enable_on_exec = plan->start_on_exec;
-    attr.aux_watermark = plan->shape.overwrite ? 0 : plan->shape.aux_size / 4;
+    attr.aux_watermark =
+        plan->shape.overwrite ? 0 : plan->shape.aux_size / (plan->unit->halts_at_wakeups ? 2 : 4);
 
     vt_autofd int fd = vt_event_open(&attr, plan->unit->name, tid, lane->owner.cpu, error);
 
@@ -260,10 +261,14 @@ void vt_lane_snapshot(struct vt_lane *lane, struct vt_feed *feed, uint64_t time,
                       struct vt_lane_news *news)
 {
     GBytes *bytes = vt_ring_snapshot(lane->ring);
+    size_t size = lane->shape.aux_size;
 
     news->trace_bytes += g_bytes_get_size(bytes);
     vt_switches_release(&lane->switches, feed);
-    vt_feed_snapshot(feed, lane->owner, bytes, time, lane->format);
+    vt_feed_snapshot(feed, lane->owner, bytes,
+                     g_bytes_get_size(bytes) == size ? size - vt_ring_aux_head(lane->ring) % size
+                                                     : 0,
+                     time, lane->format);
 }
 
 void vt_lane_rest(struct vt_lane *lane, struct vt_feed *feed, bool resting)

@@ -254,7 +254,7 @@ static void *start(vt_discover_fn *discover, struct vt_session *session, GError 
     if (!vt_trigger_source_covers(options, error) || !discover(&self->unit, options, error))
         return NULL;
     if (options->filters) {
-        if (!(self->filter = vt_address_filter_new(session, self->unit.address_ranges, error)))
+        if (!(self->filter = vt_address_filter_new(session, &self->unit, error)))
             return NULL;
         self->plan.filter = vt_address_filter_text(self->filter);
     }
@@ -326,6 +326,8 @@ static void stop(void *source)
         (self->news.refusals ||
          (self->plan.start_on_exec && !session->options->filters && self->news.executed)))
         abort_as_silent(self);
+    else if (!self->news.trace_bytes && self->filter)
+        vt_session_notice(self->session, "%s", vt_address_filter_silence(self->filter));
 }
 
 static bool check(vt_discover_fn *discover, GError **error)

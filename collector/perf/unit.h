@@ -16,6 +16,8 @@ struct vt_trace_unit {
     const char *per_thread_cause;
     /* The sink has no interrupt: it hands over its trace only when the event stops. */
     bool needs_stops;
+    /* The sink drops trace from each wake-up until the kernel has restarted it. */
+    bool halts_at_wakeups;
     /* What it means when the AUX ring cannot be mapped at any size, or stays empty. */
     const char *unmappable_cause;
     const char *silent_cause;

@@ -117,6 +117,11 @@ static void go_on(struct vt_thread *thread)
     if (at_syscall && !thread->leaving && !thread->job_stopped && supervise(thread))
         return;
     vt_thread_settle(thread);
+    /* Resuming would end a group stop, so a breakpoint's signal waits until that is over. */
+    if (thread->stop_pending && thread->job_stopped && !thread->leaving) {
+        enter(thread);
+        return;
+    }
     if (thread->stop_pending && vt_excursion_doze(thread))
         return;
     if (thread->leaving)

@@ -139,8 +139,10 @@ void vt_perf_aux_add_blob(struct vt_perf_aux *aux, const struct vt_perf_blob *bl
 
     if (aux->snapshots) {
         const struct mark *latest = g_queue_peek_tail(&ring->marks);
+        /* Only a copy of the whole ring has a size that is a power of two, but by chance. */
+        size_t seam = bytes->len & (bytes->len - 1) ? 0 : -offset & (bytes->len - 1);
 
-        vt_perf_buffer_snapshot(ring->buffer, bytes->data, bytes->len,
+        vt_perf_buffer_snapshot(ring->buffer, bytes->data, bytes->len, seam,
                                 latest ? latest->origin.time : 0, ring->format);
         g_queue_clear_full(&ring->marks, g_free);
         g_byte_array_unref(bytes);

@@ -197,7 +197,7 @@ static size_t overlap(GBytes *previous, const uint8_t *data, size_t size)
 }
 
 void vt_perf_buffer_snapshot(struct vt_perf_buffer *buffer, const void *data, size_t size,
-                             uint64_t time, uint64_t flags)
+                             size_t seam, uint64_t time, uint64_t flags)
 {
     if (!size)
         return;
@@ -207,10 +207,13 @@ void vt_perf_buffer_snapshot(struct vt_perf_buffer *buffer, const void *data, si
     if (buffer->snapshot && !known)
         vt_perf_buffer_lose(buffer, 0, "trace was overwritten between two snapshots");
     flags &= PERF_AUX_FLAG_PMU_FORMAT_TYPE_MASK;
-    for (; known < size; known += SNAPSHOT_STEP) {
-        vt_perf_buffer_add(buffer, (const uint8_t *)data + known, MIN(size - known, SNAPSHOT_STEP),
-                           flags);
-        vt_perf_buffer_end(buffer, time, flags);
+    if (buffer->converter->source != VT_SOURCE_CORESIGHT ||
+        !(flags & PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW) || seam >= size)
+        seam = 0;
+    for (size_t end; known < size; known = end) {
+        end = MIN(known + SNAPSHOT_STEP, known < seam ? seam : size);
+        vt_perf_buffer_add(buffer, (const uint8_t *)data + known, end - known, flags);
+        vt_perf_buffer_end(buffer, time, flags | (end == seam ? PERF_AUX_FLAG_COLLISION : 0));
     }
     g_clear_pointer(&buffer->snapshot, g_bytes_unref);
     buffer->snapshot = g_bytes_new(data, size);

@@ -26,9 +26,10 @@ void vt_perf_buffer_end(struct vt_perf_buffer *buffer, uint64_t time, uint64_t f
 /*
  * A copy of a ring that overwrites itself, oldest byte first, taken at perf time @time. What the
  * previous copy already held is left out; if the two do not overlap, a gap lies between them.
+ * Unless it is 0, @seam is where the ring wrapped. A TRBE halts there, and so loses some trace.
  */
 void vt_perf_buffer_snapshot(struct vt_perf_buffer *buffer, const void *data, size_t size,
-                             uint64_t time, uint64_t flags);
+                             size_t seam, uint64_t time, uint64_t flags);
 
 /* Trace was lost at this point for a @cause that no flag tells. */
 void vt_perf_buffer_lose(struct vt_perf_buffer *buffer, uint64_t time, const char *cause);

@@ -83,21 +83,21 @@ void vt_perf_set_sink(struct vt_perf_converter *converter, uint32_t cpu, uint32_
 void vt_etm_config_from_perf(struct vt_etm_config *config, uint64_t attr_config)
 {
     static const struct {
-        uint8_t attr_bit;
+        uint64_t attr_bits;
         uint32_t configr;
         uint32_t flags;
     } options[] = {
-        {8, VT_ETM_CONFIGR_BROADCAST},
-        {12, VT_ETM_CONFIGR_CYCLES},
-        {14, VT_ETM_CONFIGR_CONTEXT, VT_ETM_TID_IN_CONTEXT},
-        {15, VT_ETM_CONFIGR_VMID | VT_ETM_CONFIGR_VMID_IS_CONTEXT, VT_ETM_TID_IN_VMID},
-        {28, VT_ETM_CONFIGR_TIMESTAMPS},
-        {29, VT_ETM_CONFIGR_RETURN_STACK},
+        {1 << 8, VT_ETM_CONFIGR_BROADCAST},
+        {1 << 12, VT_ETM_CONFIGR_CYCLES},
+        {1 << 14, VT_ETM_CONFIGR_CONTEXT, VT_ETM_TID_IN_CONTEXT},
+        {1 << 15, VT_ETM_CONFIGR_VMID | VT_ETM_CONFIGR_VMID_IS_CONTEXT, VT_ETM_TID_IN_VMID},
+        {1 << 28 | 0xf0, VT_ETM_CONFIGR_TIMESTAMPS}, /* newer kernels take an interval there */
+        {1 << 29, VT_ETM_CONFIGR_RETURN_STACK},
     };
 
     config->configr = 0;
     for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
-        if (attr_config >> options[i].attr_bit & 1) {
+        if (attr_config & options[i].attr_bits) {
             config->configr |= options[i].configr;
             config->flags |= options[i].flags;
         }
@@ -277,7 +277,7 @@ static bool read_sample(struct vt_perf_converter *converter, struct vt_cursor bo
         return false;
     if (vt_cursor_left(&trace))
         vt_perf_buffer_snapshot(vt_perf_buffer(converter, -1, origin->tid), trace.at,
-                                vt_cursor_left(&trace), origin->time, 0);
+                                vt_cursor_left(&trace), 0, origin->time, 0);
     return true;
 }
 

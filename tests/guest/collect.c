@@ -88,7 +88,12 @@ TEST_EACH_UNIT(a_snapshot_keeps_the_newest)
     int64_t walks = vt_guest_calls(report, "walk");
 
     cr_assert(walks > 100 && walks < 3000, "%ld calls", walks);
-    vt_assert_known_profile(report, walks, 70);
+    /* Its gap may cut a call short. */
+    if (strcmp(unit, "trbe"))
+        vt_assert_known_profile(report, walks, 70);
+    else
+        vt_assert_contains(vt_run_ok("vtrace report gaps").out, "while its buffer changed");
+    cr_assert_eq(vt_guest_calls(report, "hop"), 70);
 }
 
 TEST_EACH_UNIT(threads_that_migrate_are_told_apart)
@@ -172,9 +177,20 @@ Test(collect, filters_by_function)
 
 Test(collect, filters_by_module)
 {
-    cr_assert_str_eq(vt_guest_case_ok("pt-filter-out").out, "0\n");
+    struct vt_run run = vt_guest_case_ok("pt-filter-out");
+
+    cr_assert_str_eq(run.out, "0\n");
+    vt_assert_contains(run.err, "no code that --filter names ran");
+    vt_guest_case_ok("pt-filter-mapped");
+    vt_assert_known_profile(vt_report("functions"), 200, 600);
     vt_guest_case_ok("pt-filter-in");
     vt_assert_known_profile(vt_report("functions"), 100, 0);
+}
+
+Test(collect, coresight_follows_a_contained_process_by_its_threads)
+{
+    vt_assert_contains(vt_guest_case_ok("trbe-container").err, "inside a PID namespace");
+    vt_assert_known_profile(vt_report("functions"), 200, 0);
 }
 
 Test(collect, a_trigger_saves_what_led_up_to_it)

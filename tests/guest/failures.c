@@ -47,6 +47,7 @@ Test(failure, busy_sink)
 Test(failure, too_many_filters)
 {
     assert_refused("pt-filter-many", "the trace unit has 2", "name fewer");
+    assert_refused("trbe-filter-many", "the trace unit has 1", "name fewer");
 }
 
 Test(failure, doctor_sees_both_units)

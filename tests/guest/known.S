@@ -22,6 +22,8 @@
 .endm
 
     .text
+    /* Where _init would be. */
+    nop
     .balign KNOWN_SPACING
     .globl drive
     .type drive, %function

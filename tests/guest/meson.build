@@ -6,11 +6,12 @@ test_needs += [
                         'module/simulator.h', 'module/sysfs.c')),
 ]
 
-# The player maps the first page, in which addresses and file offsets are the same.
-foreach arch : ['x86_64', 'aarch64']
+# The player maps the first pages, in which addresses and file offsets are the same. Each has the
+# layout that is usual for its architecture.
+foreach arch, layout : {'x86_64': 'separate-code', 'aarch64': 'noseparate-code'}
   test_needs += custom_target(input: 'known.S', output: 'known-' + arch, depend_files: 'known.h',
     command: [find_program(arch + '-linux-gnu-gcc'), '-nostdlib', '-shared', '-Wl,-e,drive',
-              '-Wl,-z,noseparate-code,-z,noexecstack', '@INPUT@', '-o', '@OUTPUT@'])
+              '-Wl,-z,noexecstack,-z,' + layout, '@INPUT@', '-o', '@OUTPUT@'])
 endforeach
 
 suites += {'guest': {'sources': files('attributes.c', 'collect.c', 'failures.c', 'results.c'),

@@ -38,6 +38,7 @@ enum {
 };
 #define ETM_SYSTEM_CALL 0x05
 #define MIGRATE_EVERY 50
+#define PAGE 4096UL
 
 struct player {
     int device;
@@ -243,11 +244,14 @@ int main(int argc, char **argv)
 
     struct player player = {openat(open("/dev", O_PATH), argv[1], O_WRONLY), *argv[1] == 'c'};
     int code = open(player.etm ? "/known-aarch64" : "/known-x86_64", O_RDONLY);
-    const Elf64_Ehdr *header = mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, code, 0);
+    const Elf64_Ehdr *header = mmap(NULL, 2 * PAGE, PROT_READ, MAP_PRIVATE, code, 0);
 
     if (player.device < 0 || header == MAP_FAILED)
         err(1, "%s", argv[1]);
     player.drive = (uintptr_t)header + header->e_entry;
+    if (mmap((void *)(player.drive & -PAGE), PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+             code, (off_t)(header->e_entry & -PAGE)) == MAP_FAILED)
+        err(1, "mmap");
     for (int i = 2; i < argc; i += 2)
         act(&player, argv[i], argv[i + 1]);
     return 0;

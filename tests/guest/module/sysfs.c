@@ -76,7 +76,7 @@ static void describe_etm(struct kobject *pmu, const char *sink)
     for (int i = 0; i < SIMULATED_CPUS; i++) {
         struct kobject *cpu = add_folder(pmu, i ? "cpu1" : "cpu0");
 
-        ADD_FILES(cpu, "ts_source", ete ? "1" : "-1");
+        ADD_FILES(cpu, "ts_source", ete ? "1" : "-1", "nr_cntr", "0x2", "nr_addr_cmp", "0x1");
         ADD_FILES(add_folder(cpu, "trcidr"),
                   "trcidr0", "0x28000ea1", "trcidr1", ete ? "0x4100fff0" : "0x4100f423",
                   "trcidr2", "0x488", "trcidr8", "0x0");

@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "lib/code/insn.h"
 #include <string.h>
 
 /* Registers by their encoding. */
@@ -123,8 +125,6 @@ static inline unsigned vt_dwarf_number(unsigned reg)
 
     return reg < sizeof(low) ? low[reg] : reg;
 }
-
-#define VT_INSN_MAX_SIZE 15
 
 static inline bool vt_fits_32(int64_t value)
 {

@@ -16,6 +16,8 @@
 /* A stop costs the thread this much beyond what vtrace spends on it: two wake-ups. */
 #define STOP_NS (30 * VT_US)
 
+#define MAX_ATTEMPTS 16
+
 struct vt_bursts {
     struct vt_tracer *tracer;
     GHashTable *cpu_times;  /* by pid: its CPU time when last seen, in microseconds */
@@ -107,7 +109,7 @@ static struct vt_home *find_home(struct vt_tracer *tracer, pid_t pid, pid_t tid)
     for (guint i = 0; i < threads->len; i++) {
         struct vt_thread *thread = threads->pdata[i];
         const struct vt_space *space = thread->home->space;
-        bool moved = thread->pid == pid && space && space->mapped && !vt_space_holds(space, tid);
+        bool moved = thread->pid == pid && space && space->mapped && vt_space_has_gone(space, tid);
 
         if (thread->pid == pid && !moved && !keeper)
             keeper = thread;
@@ -238,18 +240,25 @@ uint64_t vt_bursts_cost_ns(const struct vt_bursts *bursts)
     return bursts->cost_ns + bursts->tracer->paused_ns;
 }
 
-static void take_one(struct vt_tracer *tracer, pid_t pid)
+/* Tries to seize a thread of @pid, to take vtrace's memory out by. False if there is no need. */
+static bool take_one(struct vt_tracer *tracer, pid_t pid)
 {
     bool (*const choices[])(pid_t) = {is_running, is_easy_to_stop, is_alive};
 
     for (size_t i = 0; i < G_N_ELEMENTS(choices); i++) {
         pid_t tid = pick_thread(pid, choices[i]);
-        struct vt_home *home = tid ? find_home(tracer, pid, tid) : NULL;
 
-        if (tid && (!home || !home->space || !home->space->mapped ||
-                    vt_tracer_seize(tracer, pid, tid, home, false, NULL)))
-            return;
+        if (!tid)
+            continue;
+
+        struct vt_home *home = find_home(tracer, pid, tid);
+
+        if (!home || !home->space || !home->space->mapped)
+            return false;
+        if (vt_tracer_seize(tracer, pid, tid, home, false, NULL))
+            return true;
     }
+    return pick_thread(pid, is_alive);
 }
 
 void vt_bursts_stop(struct vt_bursts *bursts)
@@ -269,7 +278,9 @@ void vt_bursts_stop(struct vt_bursts *bursts)
     g_autoptr(GList) list = g_hash_table_get_keys(pids);
 
     for (const GList *item = list; item; item = item->next)
-        take_one(tracer, GPOINTER_TO_INT(item->data));
+        /* The thread may exit before it stops. */
+        for (int i = 0; i < MAX_ATTEMPTS && take_one(tracer, GPOINTER_TO_INT(item->data)); i++)
+            vt_tracer_wait_for_leavers(tracer);
 }
 
 void vt_bursts_free(struct vt_bursts *bursts)

@@ -145,7 +145,7 @@ static inline const uint32_t *gather(struct batch *batch, const struct vt_walk *
     for (; log < limit; log++) {
         uint32_t id = *(const volatile uint32_t *)log;
 
-        if (id >= count || words[id].replaced_ns > start_ns || vt_word_is_excluded(&words[id]))
+        if (id >= count || !vt_word_is_ordinary(&words[id], start_ns))
             break;
         path_end += words[id].lengthens;
         *out++ = id;

@@ -258,12 +258,20 @@ void vt_space_give_slot(struct vt_space *space, struct vt_slot *slot)
     g_ptr_array_add(space->free_slots, slot);
 }
 
+static bool holds(const struct vt_space *space, pid_t tid)
+{
+    uint64_t cookie;
+
+    return vt_process_read(tid, space->seeds + SEED_COOKIE, &cookie, sizeof(cookie)) &&
+           cookie == space->cookie;
+}
+
 void vt_space_unmap(struct vt_space *space, pid_t tid, bool *job_stopped)
 {
     struct vt_range run = {space->seeds, space->seeds + ALIGNMENT};
     struct vt_injector injector;
 
-    if (!space->mapped || !vt_space_holds(space, tid) ||
+    if (!space->mapped || !holds(space, tid) ||
         !vt_inject_find(tid, space->memory_fd, &space->syscall_instruction, NULL))
         return;
     vt_regions_release(space->regions, tid);
@@ -282,12 +290,10 @@ void vt_space_unmap(struct vt_space *space, pid_t tid, bool *job_stopped)
     *job_stopped = vt_inject_end(&injector);
 }
 
-bool vt_space_holds(const struct vt_space *space, pid_t tid)
+bool vt_space_has_gone(const struct vt_space *space, pid_t tid)
 {
-    uint64_t cookie;
-
-    return vt_process_read(tid, space->seeds + SEED_COOKIE, &cookie, sizeof(cookie)) &&
-           cookie == space->cookie;
+    errno = 0;
+    return !holds(space, tid) && errno != ESRCH;
 }
 
 void vt_space_free(struct vt_space *space)

@@ -54,5 +54,6 @@ void vt_slot_switch(const struct vt_slot *slot, const struct vt_cache *cache, bo
 void vt_space_give_slot(struct vt_space *space, struct vt_slot *slot);
 void vt_space_free(struct vt_space *space);
 
-/* Whether thread @tid is in @space, as it may have made an exec unseen. */
-bool vt_space_holds(const struct vt_space *space, pid_t tid);
+/* Whether thread @tid has left @space by an exec, which may have gone unseen. Exiting is not that.
+ */
+bool vt_space_has_gone(const struct vt_space *space, pid_t tid);

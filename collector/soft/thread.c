@@ -208,7 +208,7 @@ bool vt_thread_prepare(struct vt_thread *thread, GError **error)
     if (!check(thread, error))
         return false;
     /* Between bursts it may have made an exec. */
-    if (thread->needs_anchor && home->space && !vt_space_holds(home->space, thread->tid)) {
+    if (thread->needs_anchor && home->space && vt_space_has_gone(home->space, thread->tid)) {
         vt_thread_move(thread, NULL);
         home = thread->home;
     }

@@ -43,9 +43,34 @@ static struct vt_thread *add_thread(struct vt_tracer *tracer, pid_t tid)
     return thread;
 }
 
+/* Between bursts, only the threads that have had one hold on to vtrace's memory in the target. */
+static bool leaves_memory_behind(const struct vt_thread *thread)
+{
+    const struct vt_home *home = thread->home;
+
+    if (!thread->tracer->bursts.resting || !home || home->users > 1 || !home->space ||
+        !home->space->mapped)
+        return false;
+
+    g_autoptr(GArray) tids = vt_process_threads(thread->pid);
+
+    return tids->len > (thread->tid == thread->pid);
+}
+
 void vt_tracer_forget(struct vt_thread *thread)
 {
-    g_hash_table_remove(thread->tracer->threads, GINT_TO_POINTER(thread->tid));
+    struct vt_tracer *tracer = thread->tracer;
+    bool passes_on = leaves_memory_behind(thread);
+
+    g_hash_table_steal(tracer->threads, GINT_TO_POINTER(thread->tid));
+    if (passes_on && !find(tracer, thread->pid)) {
+        struct vt_thread *leader = add_thread(tracer, thread->pid);
+
+        leader->state = VT_THREAD_RESTING;
+        leader->leaving = false;
+        vt_thread_move(leader, thread->home);
+    }
+    vt_thread_free(thread);
 }
 
 static unsigned long event_message(pid_t tid)
@@ -392,10 +417,7 @@ struct vt_thread *vt_tracer_seize(struct vt_tracer *tracer, pid_t pid, pid_t tid
 
     if (ptrace(PTRACE_SEIZE, tid, NULL, OPTIONS | (tracer->bursts.entering ? 0 : FOLLOW_CHILDREN)) <
         0) {
-        int cause = errno;
-
         vt_fail_errno(error, "cannot trace thread %d with ptrace", tid);
-        errno = cause;
         return NULL;
     }
     if (!thread) {

@@ -4,7 +4,6 @@
 #include "collector/soft/memory/logging.h"
 #include "collector/soft/operand.h"
 #include "collector/soft/quick.h"
-#include "collector/soft/shapes.h"
 
 #define LINE_SIZE 64
 #define LONG_BRANCH_GROWTH 4
@@ -28,9 +27,8 @@ struct translation {
     struct vt_cache *cache;
     struct vt_asm *out;
     GArray *fixups;
-    bool copying; /* a VT_WHERE_COPY mark covers the next instruction */
-    bool falls;   /* the code so far runs on into what comes next */
-    bool r11_changed;
+    bool falls; /* the code so far runs on into what comes next */
+    struct vt_registers registers;
     struct vt_logging logging;
 };
 
@@ -243,27 +241,13 @@ static struct vt_probes probes_at(struct translation *t, enum vt_site_kind kind,
     return vt_probes_at(t->cache, t->unit->code, kind, vt_mark_at(address, remaining));
 }
 
-/* The program keeps R11 from its first use to the end of the basic block. */
-static void swap_r11(struct translation *t, bool to_program, struct vt_mark here)
-{
-    if (t->cache->swapped == to_program)
-        return;
-    vt_cache_mark(t->cache, here);
-    if (to_program)
-        vt_stub_swap_in(t->cache);
-    else
-        vt_stub_swap_out(t->cache, t->r11_changed);
-    t->r11_changed = false;
-    t->copying = false;
-}
-
 static void emit_inside_probes(struct translation *t, const struct vt_unit_insn *insn)
 {
     struct vt_probes probes = probes_at(t, VT_SITE_INSIDE, insn->address, insn->remaining);
 
     if (!probes.count)
         return;
-    swap_r11(t, false, probes.mark);
+    vt_registers_swap_r11(&t->registers, false, probes.mark);
     vt_cache_mark(t->cache, probes.mark);
 
     uint32_t over = vt_asm_short_jump(t->out);
@@ -273,16 +257,15 @@ static void emit_inside_probes(struct translation *t, const struct vt_unit_insn 
     vt_stub_begin(t->cache, probes.mark);
     vt_probes_count(t->cache, &probes);
     vt_stub_end(t->cache);
-    t->copying = false;
+    t->registers.copying = false;
 }
 
 static void emit_logging(struct translation *t, const struct vt_unit_insn *insn)
 {
     if (!vt_logging_prepare(&t->logging, t->unit->code, insn))
         return;
-    swap_r11(t, false, vt_mark_at(insn->address, insn->remaining));
+    vt_registers_swap_r11(&t->registers, false, vt_mark_at(insn->address, insn->remaining));
     vt_logging_before(&t->logging, t->unit->code);
-    t->copying = false;
 }
 
 static void emit_return(struct translation *t, const struct vt_unit_insn *insn)
@@ -292,27 +275,16 @@ static void emit_return(struct translation *t, const struct vt_unit_insn *insn)
     vt_stub_return(t->cache, &probes, vt_unit_dropped_bytes(insn));
 }
 
-static void begin_copy(struct translation *t, const struct vt_unit_insn *insn)
-{
-    if (t->copying)
-        return;
-
-    struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
-
-    mark.where = VT_WHERE_COPY;
-    vt_cache_mark(t->cache, mark);
-}
-
 /* Goes on along the default path, or leaves it at its end. */
 static void flow_to(struct translation *t, int32_t index, struct destination to)
 {
     if (t->unit->insns[index].ends) {
         jump(t, to);
-        t->copying = false;
+        t->registers.copying = false;
     } else if (to.index != index + 1) {
         vt_cache_mark(t->cache, vt_mark_at(to.address, t->unit->insns[to.index].remaining));
         add_fixup(t, TO_BODY, vt_asm_jump(t->out, 0), to.index);
-        t->copying = false;
+        t->registers.copying = false;
     } else {
         t->falls = true;
     }
@@ -326,7 +298,7 @@ static void emit_control(struct translation *t, const struct vt_unit_insn *insn,
         vt_stub_begin(t->cache, vt_mark_to(insn->address));
         vt_stub_leave(t->cache, insn->address, t->cache->native);
     } else if (insn->insn.kind == VT_INSN_BRANCH) {
-        begin_copy(t, insn);
+        vt_registers_begin_copy(&t->registers, insn);
         emit_branch(t, insn, index);
         flow_to(t, index, next_of(t, insn));
     } else if (vt_unit_is_push(insn)) {
@@ -346,7 +318,7 @@ static void emit_control(struct translation *t, const struct vt_unit_insn *insn,
     } else {
         emit_call(t, insn, index);
     }
-    t->copying = false;
+    t->registers.copying = false;
 }
 
 static struct vt_mark mark_after(const struct vt_unit_insn *insn)
@@ -358,21 +330,15 @@ static struct vt_mark mark_after(const struct vt_unit_insn *insn)
 
 static void emit_plain(struct translation *t, const struct vt_unit_insn *insn, int32_t index)
 {
-    if (insn->shape.uses_r11)
-        swap_r11(t, true, vt_mark_at(insn->address, insn->remaining));
-    begin_copy(t, insn);
-    t->copying = vt_operand_copy(t->cache, insn, t->unit->code->view);
-    t->r11_changed |= insn->shape.writes_r11;
-    if (t->logging.rcx_saved && vt_shapes_rcx_use(t->unit->shapes, insn) & VT_USE_WRITES)
-        t->logging.rcx_saved = false;
+    vt_registers_copy(&t->registers, insn, t->unit->code->view);
     if (t->cache->owes_from) {
-        swap_r11(t, false, mark_after(insn));
+        vt_registers_swap_r11(&t->registers, false, mark_after(insn));
         vt_logging_after(&t->logging, mark_after(insn));
-        t->copying = false;
     }
-    if (t->cache->swapped &&
+    /* The program keeps R11 from its first use to the end of the basic block. */
+    if (t->registers.r11_live &&
         (insn->ends || insn->next != index + 1 || t->unit->insns[insn->next].label))
-        swap_r11(t, false, mark_after(insn));
+        vt_registers_swap_r11(&t->registers, false, mark_after(insn));
     flow_to(t, index, next_of(t, insn));
 }
 
@@ -387,7 +353,7 @@ static void align_loop(struct translation *t, const struct vt_unit_insn *insn)
 
     vt_asm_align(t->out, LINE_SIZE);
     vt_asm_link_short(t->out, over, t->out->at);
-    t->copying = false;
+    t->registers.copying = false;
 }
 
 static void emit_insn(struct translation *t, int32_t index)
@@ -415,9 +381,10 @@ static void emit_insn(struct translation *t, int32_t index)
         emit_plain(t, insn, index);
         return;
     }
-    swap_r11(t, false, vt_mark_at(insn->address, insn->remaining));
+    vt_registers_swap_r11(&t->registers, false, vt_mark_at(insn->address, insn->remaining));
     emit_control(t, insn, index);
-    t->logging.rcx_saved &= insn->insn.kind == VT_INSN_BRANCH && !vt_unit_is_loop(insn);
+    if (insn->insn.kind != VT_INSN_BRANCH || vt_unit_is_loop(insn))
+        t->registers.rcx = VT_RCX_LIVE;
 }
 
 static void apply_fixup(struct translation *t, struct fixup fixup)
@@ -521,8 +488,8 @@ static void emit(struct vt_unit *unit, struct vt_regions *regions, struct vt_cod
                  struct vt_label *label)
 {
     g_autoptr(GArray) fixups = g_array_new(FALSE, FALSE, sizeof(struct fixup));
-    struct translation t = {unit, unit->cache, &unit->cache->code, fixups,
-                            .logging.cache = unit->cache};
+    struct translation t = {unit,   unit->cache,         &unit->cache->code,
+                            fixups, .registers = {unit}, .logging = {unit->cache, &t.registers}};
 
     unit->code = code;
     code->allocates = t.cache->second_kind == VT_SECOND_DETAILED && vt_logging_is_allocator(code);

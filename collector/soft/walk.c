@@ -71,8 +71,8 @@ static G_GNUC_NO_INLINE const uint32_t *encode_plain(struct vt_walk *walk, const
 
         /* A large program's words are too many for the processor's caches. */
         __builtin_prefetch(&words[log[LOOKAHEAD_WORDS] % VT_MAX_WORDS]);
-        if (G_UNLIKELY(id >= word_count || word->replaced_ns > walk->start_ns || word->chained_to ||
-                       vt_word_is_excluded(word)))
+        if (G_UNLIKELY(id >= word_count || !vt_word_is_ordinary(word, walk->start_ns) ||
+                       word->chained_to))
             break;
 
         uint64_t ends = last->remaining.end & word->kind, returns = ends / VT_END_RETURN;

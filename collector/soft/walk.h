@@ -41,6 +41,12 @@ void vt_walk_forget_returns(struct vt_walk *walk);
 /* Writes the rest of the last word's path, which ended by going to @address. */
 void vt_walk_end_path(struct vt_walk *walk, uint64_t address);
 
+/* Whether the walk takes @word whatever came before: it is traced, and no newer than the piece. */
+static inline bool vt_word_is_ordinary(const struct vt_word *word, uint64_t start_ns)
+{
+    return word->replaced_ns <= start_ns && !vt_word_is_excluded(word);
+}
+
 /* The word @id, or NULL if the walk stops there. */
 const struct vt_word *vt_walk_accept(const struct vt_walk *walk, uint32_t id);
 

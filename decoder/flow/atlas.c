@@ -237,8 +237,7 @@ static const struct vt_block *add_block(struct vt_atlas *atlas, const struct vt_
 
 const struct vt_block *vt_atlas_invent(struct vt_atlas *atlas, struct vt_block block)
 {
-    struct vt_block_info made = {block, .calls = block.kind == VT_INSN_CALL ||
-                                                 block.kind == VT_INSN_INDIRECT_CALL};
+    struct vt_block_info made = {block, .calls = vt_kind_is_call(block.kind)};
     struct vt_routine routine;
 
     survey(block.file, block.offset, &routine);

@@ -41,11 +41,6 @@ struct vt_tracker {
     struct vt_dict routes;
 };
 
-static bool is_call(const struct vt_block *block)
-{
-    return block->kind == VT_INSN_CALL || block->kind == VT_INSN_INDIRECT_CALL;
-}
-
 static void count_copy(struct vt_tracker *tracker, struct sign *sign, uint64_t address)
 {
     sign->copies = vt_dict_get(&tracker->copies, sign->code, sign->evidence)
@@ -70,10 +65,10 @@ static const struct sign *learn(struct vt_tracker *tracker, const struct vt_bloc
         if (spot && (!sign->count || sign->spots[sign->count - 1] != spot))
             sign->spots[sign->count++] = spot;
     }
-    if (spot &&
-        (is_call(block) ? vt_spot_bytecode(spot)->kind == VT_INSN_INDIRECT_CALL
-                        : (block->kind == VT_INSN_BRANCH || block->kind == VT_INSN_INDIRECT_JUMP) &&
-                              vt_spot_chooses(spot))) {
+    if (spot && (vt_kind_is_call(block->kind)
+                     ? vt_spot_bytecode(spot)->kind == VT_INSN_INDIRECT_CALL
+                     : (block->kind == VT_INSN_BRANCH || block->kind == VT_INSN_INDIRECT_JUMP) &&
+                           vt_spot_chooses(spot))) {
         sign->evidence = spot;
         count_copy(tracker, sign, vt_block_last(block));
     }
@@ -170,14 +165,14 @@ static void run_compiled(struct vt_tracker *tracker, struct vt_strand *strand,
 
     /* One bytecode may take several branches, as a switch does. */
     bool same = sign->evidence && progress->last && progress->last->evidence == sign->evidence &&
-                !progress->looped && !is_call(block);
+                !progress->looped && !vt_kind_is_call(block->kind);
 
     if (block->kind == VT_INSN_RETURN || (sign->evidence && !same))
         arrive(tracker, strand, progress, sign);
-    if (is_call(block) && sign->evidence)
+    if (vt_kind_is_call(block->kind) && sign->evidence)
         progress->resumes_at = block->offset + block->size;
-    progress->looped |= !is_call(block) && run->next && run->next->routine == block->routine &&
-                        run->next->offset <= block->offset;
+    progress->looped |= !vt_kind_is_call(block->kind) && run->next &&
+                        run->next->routine == block->routine && run->next->offset <= block->offset;
 }
 
 static void on_run(struct vt_profile *profile, struct vt_strand *strand, const struct vt_run *run)

@@ -27,5 +27,6 @@ bool vt_fail_errno(GError **error, const char *format, ...)
     va_end(args);
     vt_fail(error, VT_ERROR_FAILED, "%s: %s", what, g_strerror(cause));
     errno = cause;
+    errno = cause;
     return false;
 }

@@ -19,6 +19,6 @@ enum vt_error_code {
 
 GQuark vt_error_quark(void);
 
-/* Both set @error and return false. The second appends the text of errno. */
+/* Both set @error and return false. The second appends the text of errno, and keeps errno. */
 bool vt_fail(GError **error, enum vt_error_code code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 bool vt_fail_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define VT_INSN_MAX_SIZE 15
+
 enum vt_insn_kind {
     VT_INSN_PLAIN,
     VT_INSN_BRANCH, /* conditional, to @target */
@@ -34,7 +36,12 @@ struct vt_insn {
     uint8_t flags; /* enum vt_insn_flag */
 };
 
+static inline bool vt_kind_is_call(enum vt_insn_kind kind)
+{
+    return kind == VT_INSN_CALL || kind == VT_INSN_INDIRECT_CALL;
+}
+
 static inline bool vt_insn_is_call(const struct vt_insn *insn)
 {
-    return insn->kind == VT_INSN_CALL || insn->kind == VT_INSN_INDIRECT_CALL;
+    return vt_kind_is_call(insn->kind);
 }

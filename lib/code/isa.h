@@ -10,8 +10,6 @@ enum vt_isa {
     VT_ISA_AARCH64,
 };
 
-#define VT_INSN_MAX_SIZE 15
-
 struct vt_isa_decoder {
     enum vt_isa isa;
     ZydisDecoder x86;

@@ -294,3 +294,14 @@ Test(attach, to_a_process_that_keeps_making_execs)
     vt_run_ok("touch stop");
     cr_assert_eq(vt_finish(pid), 0);
 }
+
+Test(attach, bursts_in_threads_that_exit_leave_nothing_behind)
+{
+    GPid pid = vt_start_target(VT_SOFT("relay"));
+
+    for (int i = 0; i < 10; i++) {
+        vt_run_ok(VT_RECORD "--no-values -p %d --budget 50 --duration 200ms", pid);
+        vt_assert_untouched(pid);
+    }
+    vt_finish_target(pid);
+}

@@ -1,5 +1,6 @@
 threads = dependency('threads')
-foreach name : ['abrupt', 'blocked', 'busy', 'changing', 'crowd', 'mixed', 'phases', 'sandbox', 'signals']
+foreach name : ['abrupt', 'blocked', 'busy', 'changing', 'crowd', 'mixed', 'phases', 'relay',
+                'sandbox', 'signals']
   test_needs += executable(name, 'programs' / name + '.c', dependencies: threads, pie: true)
 endforeach
 foreach name, answer : {'first_answer': 1, 'other_answer': 2}

@@ -2,19 +2,9 @@
 
 #include "collector/soft/effect.h"
 #include "collector/soft/operand.h"
+#include "collector/soft/registers.h"
 #include "collector/soft/shapes.h"
 #include "collector/soft/stubs.h"
-
-/* Where the program's RCX and R11 are. Each moves only when it has to. */
-struct registers {
-    enum {
-        RCX_LIVE,
-        RCX_LIVE_AND_SAVED,
-        RCX_SAVED
-    } rcx;
-    bool r11_live;
-    bool r11_changed;
-};
 
 struct exit {
     enum exit_kind {
@@ -25,7 +15,7 @@ struct exit {
     const struct vt_leg *leg;
     uint32_t step;
     uint32_t displacement;
-    struct registers registers;
+    struct vt_registers registers;
 };
 
 struct link {
@@ -39,8 +29,7 @@ struct shortcut {
     struct vt_shapes *shapes;
     struct vt_asm *out;
     uint32_t step; /* the word whose path the code so far is on */
-    struct registers registers;
-    bool copying; /* a VT_WHERE_COPY mark covers the next instruction */
+    struct vt_registers registers;
     GArray *exits;
     GArray *links;
 };
@@ -60,56 +49,6 @@ static void measure(struct vt_route *route)
             !vt_unit_continue_path(insn, &route->legs[i + 1].insn))
             vt_unit_end_path(insn);
     }
-}
-
-static struct vt_mark mark_at(const struct shortcut *s, const struct vt_unit_insn *insn)
-{
-    struct vt_mark mark = vt_mark_at(insn->address, insn->remaining);
-
-    mark.rcx_saved = s->registers.rcx == RCX_SAVED;
-    return mark;
-}
-
-static void mark(struct shortcut *s, struct vt_mark here)
-{
-    here.rcx_saved = s->registers.rcx == RCX_SAVED;
-    vt_cache_mark(s->cache, here);
-    s->copying = false;
-}
-
-/* After this RCX is vtrace's to use, under @here. */
-static void take_rcx(struct shortcut *s, struct vt_mark here)
-{
-    bool saves = s->registers.rcx == RCX_LIVE;
-
-    s->registers.rcx = RCX_SAVED;
-    s->copying = false;
-    if (saves)
-        vt_stub_begin(s->cache, here);
-    else
-        mark(s, here);
-}
-
-static void give_rcx(struct shortcut *s, struct vt_mark here)
-{
-    if (s->registers.rcx != RCX_SAVED)
-        return;
-    mark(s, here);
-    vt_stub_end(s->cache);
-    s->registers.rcx = RCX_LIVE_AND_SAVED;
-}
-
-static void swap_r11(struct shortcut *s, bool to_program, struct vt_mark here)
-{
-    if (s->registers.r11_live == to_program)
-        return;
-    mark(s, here);
-    if (to_program)
-        vt_stub_swap_in(s->cache);
-    else
-        vt_stub_swap_out(s->cache, s->registers.r11_changed);
-    s->registers.r11_live = to_program;
-    s->registers.r11_changed = false;
 }
 
 /* @word, with its own share of @lengthens, as the next in the chain. */
@@ -138,8 +77,8 @@ static void begin_step(struct shortcut *s, struct vt_word word)
 /* Logs @word, under @here. Returns the branch that vt_stub_log() does. */
 static uint32_t log_exit(struct shortcut *s, struct vt_mark here, struct vt_word word)
 {
-    swap_r11(s, false, here);
-    take_rcx(s, here);
+    vt_registers_swap_r11(&s->registers, false, here);
+    vt_registers_take_rcx(&s->registers, here);
 
     uint32_t full = vt_stub_log(s->cache, chained(s, word));
 
@@ -165,7 +104,7 @@ static void leave(struct shortcut *s, struct vt_mark here, struct vt_word word,
 static void leave_by_lookup(struct shortcut *s, const struct vt_unit_insn *insn)
 {
     struct vt_word word = step_to(insn, false);
-    struct vt_mark here = mark_at(s, insn);
+    struct vt_mark here = vt_registers_at(&s->registers, insn);
 
     word.kind = VT_WORD_PASSED;
     word.lengthens = 0;
@@ -221,43 +160,8 @@ static void emit_exit(struct shortcut *s, const struct exit *exit)
         word.lengthens++;
         word.source_branches--;
     }
-    leave(s, mark_at(s, insn), word, exit->kind == EXIT_DUE ? VT_LINK_LONG_WAY : VT_LINK_JUMP);
-}
-
-static void begin_copy(struct shortcut *s, const struct vt_unit_insn *insn)
-{
-    struct vt_mark here = mark_at(s, insn);
-
-    here.where = VT_WHERE_COPY;
-    if (!s->copying)
-        mark(s, here);
-}
-
-/* Gives @insn the registers that it names, and returns what it does with RCX. */
-static unsigned prepare(struct shortcut *s, const struct vt_unit_insn *insn)
-{
-    unsigned use = vt_shapes_rcx_use(s->shapes, insn);
-
-    if (insn->shape.uses_r11)
-        swap_r11(s, true, mark_at(s, insn));
-    if (use & VT_USE_READS)
-        give_rcx(s, mark_at(s, insn));
-    return use;
-}
-
-static void emit_plain(struct shortcut *s, const struct vt_unit_insn *insn, uint64_t view)
-{
-    unsigned use = prepare(s, insn);
-
-    if (vt_operand_needs_register(insn, view))
-        give_rcx(s, mark_at(s, insn));
-    begin_copy(s, insn);
-    s->copying = vt_operand_copy(s->cache, insn, view);
-    s->registers.r11_changed |= insn->shape.writes_r11;
-    if (use & VT_USE_WRITES) {
-        s->copying &= s->registers.rcx != RCX_SAVED;
-        s->registers.rcx = RCX_LIVE;
-    }
+    leave(s, vt_registers_at(&s->registers, insn), word,
+          exit->kind == EXIT_DUE ? VT_LINK_LONG_WAY : VT_LINK_JUMP);
 }
 
 /* Goes on only if the indirect branch @leg, which has done nothing yet, leads where it should. */
@@ -265,8 +169,8 @@ static void check_target(struct shortcut *s, const struct vt_leg *leg)
 {
     const struct vt_unit_insn *insn = &leg->insn;
 
-    prepare(s, insn);
-    take_rcx(s, mark_at(s, insn));
+    vt_registers_prepare(&s->registers, insn);
+    vt_registers_take_rcx(&s->registers, vt_registers_at(&s->registers, insn));
     if (insn->insn.kind == VT_INSN_RETURN)
         vt_asm_load(s->out, VT_SP);
     else
@@ -284,9 +188,9 @@ static void push_return_address(struct shortcut *s, const struct vt_unit_insn *i
     uint64_t address = insn->address + insn->insn.size;
 
     if (vt_fits_32((int64_t)address))
-        mark(s, mark_at(s, insn));
+        vt_registers_mark(&s->registers, vt_registers_at(&s->registers, insn));
     else
-        take_rcx(s, mark_at(s, insn));
+        vt_registers_take_rcx(&s->registers, vt_registers_at(&s->registers, insn));
     vt_asm_push_value(s->out, address);
 }
 
@@ -295,11 +199,11 @@ static void emit_leg(struct shortcut *s, const struct vt_leg *leg)
     const struct vt_unit_insn *insn = &leg->insn;
 
     if (insn->insn.kind == VT_INSN_PLAIN) {
-        emit_plain(s, insn, leg->view);
+        vt_registers_copy(&s->registers, insn, leg->view);
         return;
     }
     if (insn->insn.kind == VT_INSN_BRANCH) {
-        begin_copy(s, insn);
+        vt_registers_begin_copy(&s->registers, insn);
         add_exit(s, EXIT_BRANCH, leg,
                  vt_asm_branch(s->out, vt_unit_condition(insn) ^ leg->taken, 0));
     }
@@ -309,7 +213,7 @@ static void emit_leg(struct shortcut *s, const struct vt_leg *leg)
         vt_asm_pop_rcx(s->out);
     if (vt_insn_is_call(&insn->insn))
         push_return_address(s, insn);
-    s->copying = false;
+    s->registers.copying = false;
 }
 
 static void emit_route(struct shortcut *s, const struct vt_route *route)
@@ -323,7 +227,7 @@ static void emit_route(struct shortcut *s, const struct vt_route *route)
     for (const struct vt_leg *leg = route->legs; leg <= last; leg++) {
         leg->group->in_shortcuts = true;
         if (leg->probes.count) {
-            take_rcx(s, mark_at(s, &leg->insn));
+            vt_registers_take_rcx(&s->registers, vt_registers_at(&s->registers, &leg->insn));
             add_exit(s, EXIT_DUE, leg, vt_probes_count_or_leave(s->cache, &leg->probes));
         }
         if (!leg->to) {
@@ -333,14 +237,15 @@ static void emit_route(struct shortcut *s, const struct vt_route *route)
         emit_leg(s, leg);
         if (leg->insn.ends && leg < last) {
             begin_step(s, chained(s, step_to(&leg[1].insn, leg->taken)));
-            s->copying = false;
+            s->registers.copying = false;
         }
     }
 
     struct vt_unit_insn after = {last->to};
 
     begin_step(s, chained(s, step_to(&after, last->taken)));
-    leave(s, mark_at(s, &after), vt_word_stopping(after.address, after.remaining), VT_LINK_JUMP);
+    leave(s, vt_registers_at(&s->registers, &after),
+          vt_word_stopping(after.address, after.remaining), VT_LINK_JUMP);
 }
 
 void vt_shortcut_emit(struct vt_unit *unit, struct vt_route *route)
@@ -348,7 +253,8 @@ void vt_shortcut_emit(struct vt_unit *unit, struct vt_route *route)
     struct vt_cache *cache = unit->cache;
     g_autoptr(GArray) exits = g_array_new(FALSE, FALSE, sizeof(struct exit));
     g_autoptr(GArray) links = g_array_new(FALSE, FALSE, sizeof(struct link));
-    struct shortcut s = {cache,          unit->shapes,  &cache->code, .registers.rcx = RCX_SAVED,
+    struct shortcut s = {cache,          unit->shapes,
+                         &cache->code,   .registers = {unit, VT_RCX_SAVED},
                          .exits = exits, .links = links};
     struct vt_label *label = vt_cache_label(cache, route->legs[0].insn.address);
     struct vt_label *entries = vt_cache_add_shortcut(cache, label);

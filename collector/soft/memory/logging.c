@@ -76,7 +76,7 @@ bool vt_logging_prepare(struct vt_logging *logging, const struct vt_code *code,
     logging->operands.size = 0;
     if (insn->label) {
         logging->room = 0;
-        logging->rcx_saved = false;
+        logging->registers->rcx = VT_RCX_LIVE;
     }
     if (insn->shape.native)
         return false;
@@ -308,26 +308,16 @@ static void log_operands(struct vt_logging *logging, bool rcx_intact)
         commit_operands(logging);
 }
 
-/* Saving RCX again would chain each record to the last, through memory. */
-static void begin(struct vt_logging *logging, struct vt_mark mark)
-{
-    if (logging->rcx_saved)
-        vt_stub_mark_saved(logging->cache, mark);
-    else
-        vt_stub_begin(logging->cache, mark);
-    logging->rcx_saved = true;
-}
-
 void vt_logging_before(struct vt_logging *logging, const struct vt_code *code)
 {
     bool allocation = tells_allocation(code, logging->insn);
 
-    begin(logging, mark_of(logging));
+    vt_registers_take_rcx(logging->registers, mark_of(logging));
     if (allocation)
         log_allocation(logging, code);
     if (logging->operands.size)
         log_operands(logging, !allocation);
-    vt_stub_end(logging->cache);
+    vt_registers_give_rcx(logging->registers);
 }
 
 void vt_logging_after(struct vt_logging *logging, struct vt_mark after)
@@ -335,7 +325,7 @@ void vt_logging_after(struct vt_logging *logging, struct vt_mark after)
     struct vt_cache *cache = logging->cache;
 
     after.peeks = true;
-    begin(logging, after);
+    vt_registers_take_rcx(logging->registers, after);
     for (unsigned i = 0; i < logging->operands.memory_count; i++) {
         const struct vt_memory_operand *memory = &logging->operands.memory[i];
 
@@ -348,7 +338,7 @@ void vt_logging_after(struct vt_logging *logging, struct vt_mark after)
             log_value(&cache->code, memory, i, memory->after);
         }
     }
-    vt_stub_end(cache);
+    vt_registers_give_rcx(logging->registers);
     commit_operands(logging);
     cache->owes_from = 0;
 }

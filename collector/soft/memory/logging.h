@@ -6,14 +6,14 @@
  */
 #pragma once
 
-#include "collector/soft/unit.h"
+#include "collector/soft/registers.h"
 #include "lib/code/operands.h"
 
 struct vt_logging {
     struct vt_cache *cache;
+    struct vt_registers *registers;
     const struct vt_unit_insn *insn;
     struct vt_operands operands; /* of that instruction */
-    bool rcx_saved;              /* the area has what RCX has. The translator clears it */
     uint32_t room;               /* what may be logged before the segment must be checked again */
 };
 

@@ -12,8 +12,9 @@
 #define SMOOTHING 16
 /* With no core to spare, packing and compressing a window hold up a thread too, and its peers. */
 #define CROWDED_COST 5
-/* The first is long, so that it holds all of a very short program. */
+/* The first is long, so that it holds all of a very short program, or thread. */
 #define FIRST_WINDOW_SEGMENTS 256
+#define THREAD_WINDOW_SEGMENTS 32
 #define FIRST_GAP_INSTRUCTIONS 200000
 
 void vt_schedule_init(struct vt_cache *cache, bool full)
@@ -63,7 +64,10 @@ void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot,
         /* The slot is new. Later threads go on from where the last in it left off. */
         area->gap_instructions = FIRST_GAP_INSTRUCTIONS;
         area->second = true;
-        area->segments_left = full ? 0 : FIRST_WINDOW_SEGMENTS;
+        area->segments_left = full                     ? 0
+                              : cache->schedule->begun ? THREAD_WINDOW_SEGMENTS
+                                                       : FIRST_WINDOW_SEGMENTS;
+        cache->schedule->begun = true;
     } else if (full && !area->second) {
         switch_window(cache, slot, true, 0);
     }

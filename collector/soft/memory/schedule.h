@@ -23,6 +23,7 @@ struct vt_schedule {
     double own_share; /* of the recent windows, that one thread had */
     uint64_t windows;
     GMutex lock;
+    bool begun; /* for the supervisor alone: some thread has had its first */
 };
 
 /* With @full, a window never closes. */

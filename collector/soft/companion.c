@@ -118,7 +118,7 @@ bool vt_companion_translation(const struct vt_companion *companion)
 void vt_companion_set_silent(struct vt_companion *companion, bool silent)
 {
     if (silent != companion->silent)
-        vt_slot_switch(companion->slot, companion->space->cache, silent);
+        companion->slot->area->second = silent;
     companion->silent = silent;
 }
 
@@ -260,7 +260,8 @@ static void prepare_area(struct vt_companion *companion)
     const struct vt_slot *slot = companion->slot;
     struct vt_area *area = slot->area;
 
-    area->returns_base = (slot->address + offsetof(struct vt_area, returns)) / 8;
+    for (size_t i = 0; i < VT_TRANSLATIONS; i++)
+        area->returns_bases[i] = (slot->address + offsetof(struct vt_area, returns[i])) / 8;
     area->ring_size = slot->ring_size;
     area->random = g_random_int();
     area->pid = 0;

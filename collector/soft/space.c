@@ -247,12 +247,6 @@ struct vt_slot *vt_space_take_slot(struct vt_space *space, pid_t tid, bool *job_
     return slot;
 }
 
-void vt_slot_switch(const struct vt_slot *slot, const struct vt_cache *cache, bool second)
-{
-    slot->area->second = second;
-    vt_forget_returns(slot->area, VT_SHARED_ADDRESS(slot, code) + cache->shared->watched_return);
-}
-
 void vt_space_give_slot(struct vt_space *space, struct vt_slot *slot)
 {
     g_ptr_array_add(space->free_slots, slot);

@@ -48,9 +48,6 @@ struct vt_slot *vt_space_take_slot(struct vt_space *space, pid_t tid, bool *job_
                                    GError **error);
 void vt_space_unmap(struct vt_space *space, pid_t tid, bool *job_stopped);
 
-/* Has the stopped thread of @slot go on in the @second translation, or else in the first. */
-void vt_slot_switch(const struct vt_slot *slot, const struct vt_cache *cache, bool second);
-
 void vt_space_give_slot(struct vt_space *space, struct vt_slot *slot);
 void vt_space_free(struct vt_space *space);
 

@@ -2,7 +2,7 @@
 
 #define PLACE_OF(field)                                                                            \
     ((int32_t)offsetof(struct vt_shared, field) - (int32_t)offsetof(struct vt_shared, code))
-#define AREA_RETURNS_BASE offsetof(struct vt_area, returns_base)
+#define AREA_RETURNS_BASE(second) offsetof(struct vt_area, returns_bases[second])
 #define AREA_GUARD_FLAGS offsetof(struct vt_area, guard_flags)
 #define AREA_GAP_LEFT offsetof(struct vt_area, gap_left)
 #define PREFETCH_BYTES 1536
@@ -192,17 +192,17 @@ void vt_stub_divert(struct vt_cache *cache, uint32_t id, uint32_t place)
     spot->check = 0;
 }
 
-static void index_returns(struct vt_asm *code)
+static void index_returns(struct vt_asm *code, bool second)
 {
-    vt_asm_from_area(code, VT_CX, AREA_RETURNS_BASE);
+    vt_asm_from_area(code, VT_CX, AREA_RETURNS_BASE(second));
     vt_asm_merge_sp(code);
 }
 
-void vt_stub_keep_return(struct vt_cache *cache, struct vt_mark mark)
+void vt_stub_keep_return(struct vt_cache *cache, bool second, struct vt_mark mark)
 {
     mark.pushed = true;
     vt_stub_mark_saved(cache, mark);
-    index_returns(&cache->code);
+    index_returns(&cache->code, second);
     /* Indexed by the slot of the original return address, which is one word up. */
     vt_asm_pop_indexed(&cache->code, 8 * 8);
     mark.pushed = false;
@@ -227,7 +227,7 @@ void vt_stub_syscall(struct vt_cache *cache, struct vt_mark mark, uint64_t next)
 void vt_stub_ask(struct vt_cache *cache, struct vt_label *label)
 {
     label->call_stub = cache->code.at;
-    vt_stub_keep_return(cache, vt_mark_to(label->address));
+    vt_stub_keep_return(cache, label->second, vt_mark_to(label->address));
     label->jump_stub = cache->code.at;
     vt_stub_leave(cache, label->address, cache->link_miss);
 }
@@ -270,7 +270,7 @@ void vt_stub_return(struct vt_cache *cache, struct vt_probes *probes, uint16_t e
         vt_probes_due(cache, probes);
         return;
     }
-    index_returns(code);
+    index_returns(code, cache->second);
     vt_asm_load_indexed(code, 0);
 
     uint32_t unknown = vt_asm_jrcxz(code);
@@ -334,7 +334,7 @@ void vt_stub_check_entry(struct vt_cache *cache, struct vt_label *label)
 void vt_stub_direct_entries(struct vt_cache *cache, struct vt_label *label)
 {
     label->call_entry = cache->code.at;
-    vt_stub_keep_return(cache, vt_mark_to(label->address));
+    vt_stub_keep_return(cache, label->second, vt_mark_to(label->address));
     label->jump_entry = cache->code.at;
     vt_asm_link_short(&cache->code, label->check_passed, cache->code.at);
 }

@@ -69,8 +69,9 @@ uint32_t vt_stub_full(struct vt_cache *cache);
 /* From now on, a thread that logs the word @id goes to @place, with RCX saved. */
 void vt_stub_divert(struct vt_cache *cache, uint32_t id, uint32_t place);
 
-/* Keeps the translated return address that a call has just pushed, and takes it off the stack. */
-void vt_stub_keep_return(struct vt_cache *cache, struct vt_mark mark);
+/* Keeps the translated return address that a call has just pushed, and takes it off the stack. Each
+ * translation has a table of them. */
+void vt_stub_keep_return(struct vt_cache *cache, bool second, struct vt_mark mark);
 
 /*
  * What follows a call: it checks that the return is to @address, and pops it. Returns the place of

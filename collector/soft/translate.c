@@ -403,7 +403,7 @@ static void apply_fixup(struct translation *t, struct fixup fixup)
         break;
     case TO_DISPATCH:
         vt_asm_link(t->out, fixup.displacement, t->out->at);
-        vt_stub_keep_return(t->cache, to_target);
+        vt_stub_keep_return(t->cache, t->cache->second, to_target);
         vt_asm_low_half_of_area(t->out, VT_AREA_TARGET);
         vt_stub_dispatch(t->cache);
         break;

@@ -14,7 +14,9 @@ static void hook_return(struct vt_area *area, const struct vt_watch *watch)
 {
     const struct vt_shared *shared = vt_shared(area);
 
-    area->returns[(uint16_t)watch->slot] = (uint64_t)shared->code + shared->watched_return;
+    for (unsigned i = 0; i < VT_TRANSLATIONS; i++)
+        area->returns[i].places[(uint16_t)watch->slot] =
+            (uint64_t)shared->code + shared->watched_return;
 }
 
 static bool is_over(struct vt_area *area, const struct vt_watch *watch)

@@ -6,6 +6,8 @@
 
 /* Outside shortcuts. In them it varies too much, so they count instructions themselves. */
 #define INSTRUCTIONS_PER_SEGMENT 150000
+#define FIRST_LONG_WINDOW 128
+#define LONG_WINDOW_STEP 32
 
 /* Gaps start short, so that a short run has windows too, and vary so as not to alias with loops. */
 static uint32_t next_gap(struct vt_area *area)
@@ -14,6 +16,17 @@ static uint32_t next_gap(struct vt_area *area)
 
     area->gap_instructions = gap + gap / 8 < longest ? gap + gap / 8 : longest;
     return gap - gap / 4 + vt_random_below(area, gap / 2 + 1);
+}
+
+/* A few are long, to show how loads and stores fare whose partners lie far away. */
+static uint32_t next_length(struct vt_area *area)
+{
+    uint32_t number = ++area->windows;
+
+    while (number % LONG_WINDOW_STEP == 0 && number > FIRST_LONG_WINDOW)
+        number /= LONG_WINDOW_STEP;
+    return number == FIRST_LONG_WINDOW ? vt_shared(area)->long_window_segments
+                                       : vt_shared(area)->window_segments;
 }
 
 bool vt_window_is_due(const struct vt_area *area)
@@ -36,10 +49,9 @@ bool vt_window_switch(struct vt_area *area, uint32_t word)
         return false;
     *record = (struct vt_log_window){word, opens};
     vt_log_commit(area, record + 1);
-    vt_forget_returns(area, (uint64_t)shared->code + shared->watched_return);
     __atomic_store_n(&area->second, opens, __ATOMIC_RELEASE);
     if (opens) {
-        area->segments_left = shared->window_segments ? 1 + shared->window_segments : 0;
+        area->segments_left = shared->window_segments ? 1 + next_length(area) : 0;
     } else {
         uint32_t gap = next_gap(area);
 

@@ -40,7 +40,7 @@
 #define VT_AREA_RESUME_R11 168
 #define VT_AREA_REASON 176
 #define VT_AREA_STACK_TOP (512 << 10)
-#define VT_AREA_SPAN (6 << 20)
+#define VT_AREA_SPAN (7 << 20)
 
 /* Where rt_sigreturn finds RIP, from the stack pointer. */
 #define VT_SIGFRAME_RIP 168
@@ -155,6 +155,7 @@ struct vt_shared {
     uint32_t watched_return;            /* and that of the stub for VT_REASON_RETURN */
     uint32_t watched_count;             /* past VT_MAX_WATCHED, all memory is watched */
     uint32_t window_segments;           /* the length of a window, or 0 if it never closes */
+    uint32_t long_window_segments;      /* that of the few long ones */
     uint32_t gap_instructions;          /* that of the gap between two, past the first few */
     uint8_t syscall_actions[VT_SYSCALLS];
     struct vt_range watched[VT_MAX_WATCHED];
@@ -278,11 +279,13 @@ struct vt_area {
     uint64_t resume_r11;
     uint32_t reason;
     uint32_t ring_size;
-    uint64_t guard_flags;   /* as lahf and seto leave them in AX */
-    uint64_t returns_base;  /* the address of @returns, over 8: its low 16 bits are zero */
-    uint64_t addresses[2];  /* of the operands that are being logged */
-    uint32_t second;        /* the thread runs the second translation */
-    uint32_t segments_left; /* one more than until that changes, or 0 for never */
+    uint64_t guard_flags; /* as lahf and seto leave them in AX */
+    uint64_t
+        returns_bases[VT_TRANSLATIONS]; /* each of @returns, over 8: its low 16 bits are zero */
+    uint64_t addresses[2];              /* of the operands that are being logged */
+    uint32_t second;                    /* the thread runs the second translation */
+    uint32_t segments_left;             /* one more than until that changes, or 0 for never */
+    uint32_t windows;                   /* so far */
     uint32_t gap_instructions;
     uint32_t
         gap_left; /* VT_GAP_OVER more than the instructions that shortcuts may run in this one */
@@ -321,7 +324,9 @@ struct vt_area {
      */
 
     /* Translated return addresses, by the low 16 bits of their slot on the stack: a hint only. */
-    uint64_t returns[65536 + 8] __attribute__((aligned(VT_AREA_STACK_TOP)));
+    struct {
+        uint64_t places[65536 + 8] __attribute__((aligned(VT_AREA_STACK_TOP)));
+    } returns[VT_TRANSLATIONS];
     struct vt_counter counters[VT_MAX_PROBES];
     uint8_t ring_offset[VT_SEGMENT_SLACK] __attribute__((aligned(VT_SEGMENT_SIZE)));
     uint32_t ring[VT_RING_MAX_SIZE / 4];
@@ -339,14 +344,6 @@ _Static_assert(offsetof(struct vt_area, reason) == VT_AREA_REASON, "offsets");
 static inline bool vt_should_spin(uint32_t vain_spins)
 {
     return vain_spins < 3 || vain_spins % 32 == 0;
-}
-
-/* For a thread that changes translation. @watched, the way into the runtime, serves both. */
-static inline void vt_forget_returns(struct vt_area *area, uint64_t watched)
-{
-    for (size_t i = 0; i < sizeof(area->returns) / sizeof(*area->returns); i++)
-        if (area->returns[i] && area->returns[i] != watched)
-            area->returns[i] = 0;
 }
 
 static inline uint32_t vt_sample_size(const struct vt_plan *plan)

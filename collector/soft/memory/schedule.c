@@ -5,6 +5,7 @@
 
 /* A segment of a window is about 6,000 instructions. Many short ones see phases best. */
 #define WINDOW_SEGMENTS 4
+#define LONG_WINDOW_SEGMENTS 2048
 /* Each lengthens the gaps, so that their number grows as the root of a long run's length. */
 #define GAP_INSTRUCTIONS 1000000
 #define GAP_GROWTH 1000
@@ -23,6 +24,7 @@ void vt_schedule_init(struct vt_cache *cache, bool full)
     *cache->schedule = (struct vt_schedule){cache->shared, g_get_num_processors(), 1};
     vt_cache_allow(cache, VT_SECOND_DETAILED);
     cache->shared->window_segments = full ? 0 : WINDOW_SEGMENTS;
+    cache->shared->long_window_segments = WINDOW_SEGMENTS;
     cache->shared->gap_instructions = GAP_INSTRUCTIONS;
 }
 
@@ -38,18 +40,20 @@ void vt_schedule_count_window(struct vt_schedule *schedule, struct vt_turns *own
     schedule->own_share += (1 / (1 + own->others) - schedule->own_share) / SMOOTHING;
 
     double threads = MIN(1 / schedule->own_share, schedule->cpus);
-    double crowding = threads > schedule->cpus - 0.5 ? CROWDED_COST : 1;
-    double gap = threads * crowding * (GAP_INSTRUCTIONS + GAP_GROWTH * (double)count);
+    bool crowded = threads > schedule->cpus - 0.5;
+    double gap =
+        threads * (crowded ? CROWDED_COST : 1) * (GAP_INSTRUCTIONS + GAP_GROWTH * (double)count);
 
+    __atomic_store_n(&schedule->shared->long_window_segments,
+                     crowded ? WINDOW_SEGMENTS : LONG_WINDOW_SEGMENTS, __ATOMIC_RELAXED);
     __atomic_store_n(&schedule->shared->gap_instructions, MIN(gap, MAX_GAP_INSTRUCTIONS),
                      __ATOMIC_RELAXED);
 }
 
-static void switch_window(const struct vt_cache *cache, const struct vt_slot *slot, bool open,
-                          uint32_t segments_left)
+static void switch_window(struct vt_area *area, bool open, uint32_t segments_left)
 {
-    vt_slot_switch(slot, cache, open);
-    slot->area->segments_left = segments_left;
+    area->second = open;
+    area->segments_left = segments_left;
 }
 
 void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot, bool faulted)
@@ -59,7 +63,7 @@ void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot,
 
     area->result_slot = 0;
     if (faulted) {
-        switch_window(cache, slot, false, 1);
+        switch_window(area, false, 1);
     } else if (!area->gap_instructions) {
         /* The slot is new. Later threads go on from where the last in it left off. */
         area->gap_instructions = FIRST_GAP_INSTRUCTIONS;
@@ -69,6 +73,6 @@ void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot,
                                                        : FIRST_WINDOW_SEGMENTS;
         cache->schedule->begun = true;
     } else if (full && !area->second) {
-        switch_window(cache, slot, true, 0);
+        switch_window(area, true, 0);
     }
 }

@@ -23,8 +23,9 @@ def show(bench, name, command):
     native, traced, size = measure(bench, name, command)
     bench.figure(f"record {name}", traced / native, "x native",
                  f"native {native:.2f} s; {size:.0f} MB")
-    summary = bench.execute(f"vtrace report -i {name}.data")
-    bench.figure(f"summary {name}", summary / native, "x native", f"{summary:.2f} s")
+    summary, = bench.compare(f"vtrace report -i {name}.data")
+    bench.figure(f"summary {name}", summary / native, "x native",
+                 f"{summary:.2f} s; {summary / traced:.2f} x the traced run", at_most=1)
     return traced / native
 
 

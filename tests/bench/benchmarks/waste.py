@@ -2,38 +2,37 @@
 import contextlib
 import json
 import os
+import statistics
 from pathlib import Path
 
 from benchmarks.attach import running
 from inputs import WARM
 
 RECORD = "vtrace record --strict -o {}.data --memory{} -- {}"
-TIED = 0.99
 VIEWS = "waste", "memory"
 CACHEGRIND = "valgrind --tool=cachegrind --cache-sim=yes --cachegrind-out-file=cachegrind.out "
 
 
 def waste(bench, recording):
-    """Each kind's fraction, and the cycles of the costliest sites, in order."""
-    report = json.loads(bench.output(f"vtrace report waste -i {recording} --top 40 --json"))
+    """Each kind's fraction, and the ten costliest sites."""
+    report = json.loads(bench.output(f"vtrace report waste -i {recording} --top 10 --json"))
     return ([kind["fraction"] for kind in report["kinds"]],
-            {(row["kind"], row["function"], row["line"] or row["address"]): row["cycles"]
-             for row in report["rows"]})
+            {(row["kind"], row["function"], row["line"] or row["address"]) for row in report["rows"]})
 
 
 def accuracy(bench, name, command):
     bench.execute(RECORD.format("full", "=full --max-size 20G", command))
     fractions, sites = waste(bench, "full.data")
-    estimates, likely = waste(bench, "windows.data")
     os.unlink("full.data")
-    errors = [100 * (estimate - fraction) for fraction, estimate in zip(fractions, estimates)]
-    bench.figure(f"worst fraction {name}", max(map(abs, errors)), "points off",
-                 " ".join(f"{error:+.1f}" for error in errors), at_most=3)
-    # The sites of one loop run equally often, so many may share the tenth place.
-    found, tenth = list(likely)[:10], list(sites.values())[9]
-    bench.figure(f"top 10 sites {name}", sum(sites.get(site, 0) >= TIED * tenth for site in found),
-                 "the same", f"{len(set(found) & set(list(sites)[:10]))} with ties broken as printed",
-                 at_least=8)
+    errors, matches = [], []
+    for _ in range(bench.runs):
+        bench.execute(RECORD.format("windows", "", command))
+        estimates, likely = waste(bench, "windows.data")
+        errors += [100 * abs(estimate - fraction) for fraction, estimate in zip(fractions, estimates)]
+        matches.append(len(sites & likely))
+    bench.figure(f"worst fraction {name}", max(errors), "points off", "in any run", at_most=3)
+    bench.figure(f"top 10 sites {name}", statistics.median_low(matches), "the same",
+                 f"{min(matches)} to {max(matches)}", at_least=8)
 
 
 def windows_cost(bench, name, command):
@@ -55,12 +54,16 @@ def cut_inputs():
             Path(name).read_text().replace("00000", "0000").replace("fib(31)", "fib(26)"))
 
 
+def remove_recording():
+    Path("full.data.old").unlink(missing_ok=True)
+
+
 def full_cost(bench, name, command):
-    native, full = bench.compare(command, RECORD.format("full", "=full", command), runs=1)
+    native, full = bench.compare(command, RECORD.format("full", "=full", command), runs=3, before=remove_recording)
     bench.figure(f"full {name}", full / native, "x native",
                  f"{os.path.getsize('full.data') / 1e6:.0f} MB")
-    analyses = [bench.execute(f"vtrace report {view} -i full.data") for view in VIEWS]
-    peer = bench.execute(CACHEGRIND + command)
+    *analyses, peer = bench.compare(*(f"vtrace report {view} -i full.data" for view in VIEWS),
+                                    CACHEGRIND + command, runs=3)
     for view, taken in zip(VIEWS, analyses):
         bench.figure(f"report {view} {name}", taken / peer, "x cachegrind", f"{taken:.1f} s")
     return full / native, analyses[0] / peer, analyses[1] / peer

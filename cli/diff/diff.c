@@ -97,9 +97,18 @@ static void add_changed(json_object *list, const struct diff *diff, const char *
 {
     g_autoptr(GList) all =
         g_list_sort_with_data(g_hash_table_get_values(figures), compare_figures, (void *)diff);
+    g_autoptr(GHashTable) uses = g_hash_table_new(g_str_hash, g_str_equal);
 
-    for (const GList *link = all; link && distance(diff, link->data); link = link->next)
-        set_figure(vt_list_add_object(list), diff, field, link->data, false);
+    for (const GList *link = all; link && distance(diff, link->data); link = link->next) {
+        struct vt_figure figure = *(const struct vt_figure *)link->data;
+        unsigned use = GPOINTER_TO_UINT(g_hash_table_lookup(uses, figure.label)) + 1;
+        /* Paths may differ in what their labels leave out. */
+        g_autofree char *numbered = g_strdup_printf("%s (variant %u)", figure.label, use);
+
+        g_hash_table_insert(uses, figure.label, GUINT_TO_POINTER(use));
+        figure.label = use > 1 ? numbered : figure.label;
+        set_figure(vt_list_add_object(list), diff, field, &figure, false);
+    }
 }
 
 static char *describe_value(const json_object *value)

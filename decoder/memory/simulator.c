@@ -42,7 +42,7 @@ struct machine {
     struct thread threads[]; /* by stream */
 };
 
-struct simulator {
+struct whole {
     struct vt_simulator filling;
     struct batch *batch;
     GAsyncQueue *spare;
@@ -199,83 +199,82 @@ static void simulate(void *data, void *context)
     g_async_queue_push_front(machine->spare, batch);
 }
 
-static void begin_batch(struct simulator *simulator, struct turn turn)
+static void begin_batch(struct whole *whole, struct turn turn)
 {
-    struct batch *batch = simulator->batch = g_async_queue_pop(simulator->spare);
+    struct batch *batch = whole->batch = g_async_queue_pop(whole->spare);
 
     batch->turn = turn;
-    simulator->filling =
-        (struct vt_simulator){batch->references, batch->references + BATCH_REFERENCES};
+    whole->filling = (struct vt_simulator){batch->references, batch->references + BATCH_REFERENCES};
 }
 
-static void end_batch(struct simulator *simulator)
+static void end_batch(struct whole *whole)
 {
-    struct batch *batch = g_steal_pointer(&simulator->batch);
+    struct batch *batch = g_steal_pointer(&whole->batch);
 
     if (!batch)
         return;
-    batch->count = simulator->filling.next - batch->references;
-    if (simulator->runner)
-        g_thread_pool_push(simulator->runner, batch, NULL);
+    batch->count = whole->filling.next - batch->references;
+    if (whole->runner)
+        g_thread_pool_push(whole->runner, batch, NULL);
     else
-        simulate(batch, simulator->machine);
+        simulate(batch, whole->machine);
 }
 
-void vt_simulator_turn(struct vt_simulator *filling, const struct vt_piece *piece, double weight,
+void vt_simulator_turn(struct vt_simulator *simulator, const struct vt_piece *piece, double weight,
                        bool continues)
 {
-    end_batch((struct simulator *)filling);
-    begin_batch((struct simulator *)filling, (struct turn){piece, weight, continues});
+    end_batch((struct whole *)simulator);
+    begin_batch((struct whole *)simulator, (struct turn){piece, weight, continues});
 }
 
-void vt_simulator_pass(struct vt_simulator *filling)
+void vt_simulator_pass(struct vt_simulator *simulator)
 {
-    struct turn turn = ((struct simulator *)filling)->batch->turn;
+    struct turn turn = ((struct whole *)simulator)->batch->turn;
 
-    vt_simulator_turn(filling, turn.piece, turn.weight, true);
+    vt_simulator_turn(simulator, turn.piece, turn.weight, true);
 }
 
 struct vt_simulator *vt_simulator_new(const struct vt_model *model,
                                       const struct vt_locality_options *options)
 {
-    struct simulator *simulator = g_new0(struct simulator, 1);
+    struct whole *whole = g_new0(struct whole, 1);
     struct machine *machine =
         g_malloc0(sizeof(*machine) + model->streams->len * sizeof(*machine->threads));
 
-    simulator->spare = g_async_queue_new_full(g_free);
-    simulator->machine = machine;
+    whole->spare = g_async_queue_new_full(g_free);
+    whole->machine = machine;
     *machine =
-        (struct machine){model, options->hierarchies, options->hierarchy_count, simulator->spare};
+        (struct machine){model, options->hierarchies, options->hierarchy_count, whole->spare};
     for (unsigned i = 0; i < BATCHES; i++)
-        g_async_queue_push(simulator->spare, g_new(struct batch, 1));
+        g_async_queue_push(whole->spare, g_new(struct batch, 1));
     if (options->jobs != 1)
-        simulator->runner = g_thread_pool_new(simulate, machine, 1, TRUE, NULL);
-    return &simulator->filling;
+        whole->runner = g_thread_pool_new(simulate, machine, 1, TRUE, NULL);
+    return &whole->filling;
 }
 
-uint64_t vt_simulator_finish(struct vt_simulator *filling)
+uint64_t vt_simulator_finish(struct vt_simulator *simulator)
 {
-    struct simulator *simulator = (struct simulator *)filling;
-    const struct machine *machine = simulator->machine;
+    struct whole *whole = (struct whole *)simulator;
+    const struct machine *machine = whole->machine;
     uint64_t forgotten = 0;
 
-    end_batch(simulator);
-    if (simulator->runner)
-        g_thread_pool_free(g_steal_pointer(&simulator->runner), FALSE, TRUE);
+    end_batch(whole);
+    if (whole->runner)
+        g_thread_pool_free(g_steal_pointer(&whole->runner), FALSE, TRUE);
     for (size_t i = 0; i < machine->model->streams->len; i++)
         forgotten += machine->threads[i].reuse.forgotten;
     return forgotten;
 }
 
-void vt_simulator_free(struct vt_simulator *filling)
+void vt_simulator_free(struct vt_simulator *simulator)
 {
-    struct simulator *simulator = (struct simulator *)filling;
-    struct machine *machine = simulator->machine;
+    struct whole *whole = (struct whole *)simulator;
+    struct machine *machine = whole->machine;
 
-    vt_simulator_finish(filling);
+    vt_simulator_finish(simulator);
     for (size_t i = 0; i < machine->model->streams->len; i++)
         stop_thread(&machine->threads[i]);
     g_free(machine);
-    g_async_queue_unref(simulator->spare);
-    g_free(simulator);
+    g_async_queue_unref(whole->spare);
+    g_free(whole);
 }

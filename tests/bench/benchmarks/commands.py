@@ -1,5 +1,6 @@
 """Every view, listing and export, on a tiny recording and on large ones."""
 import shutil
+from pathlib import Path
 
 from benchmarks import untuned
 
@@ -16,17 +17,22 @@ def commands(recording):
     yield f"diff {recording} {recording}"
 
 
+def time_all(bench, name, recording):
+    base = bench.execute(f"vtrace report functions -i {recording}")
+    times = []
+    for command in commands(recording):
+        Path("exported").mkdir()
+        label = command.split(" -")[0] + " --html" * ("html" in command)
+        times.append((bench.execute(f"vtrace {command}"), label))
+        shutil.rmtree("exported")
+    bench.figure(f"report functions, {name}", base, "s")
+    for seconds, label in sorted(times, reverse=True):
+        bench.figure(f"{label}, {name}", seconds / base, "x functions", f"{seconds:.2f} s")
+
+
 def run(bench):
     bench.commands["tiny"] = f"{bench.commands['indexer'].removesuffix('text')} words.py"
     others = {} if bench.quick else untuned.prepare(bench)
     bench.commands |= others
     for name in bench.workloads(["tiny", "indexer", *others]):
-        recording = bench.recording(name)
-        base = bench.execute(f"vtrace report functions -i {recording}")
-        bench.execute("mkdir -p exported")
-        times = sorted((bench.execute(f"vtrace {command}"), command.split(" -")[0] + " --html" * ("html" in command))
-                       for command in commands(recording))
-        shutil.rmtree("exported")
-        bench.figure(f"report functions, {name}", base, "s")
-        for seconds, command in times[::-1]:
-            bench.figure(f"{command}, {name}", seconds / base, "x functions", f"{seconds:.2f} s")
+        time_all(bench, name, bench.recording(name))

@@ -1,8 +1,9 @@
-"""A program that runs for a minute: recording it, and the main views of that."""
+"""A program that runs for a minute: recording it, and every command on that."""
 from pathlib import Path
 
+from benchmarks.commands import time_all
+
 COMMAND = "xz -6 -T1 -c"
-VIEWS = "functions", "summary", "--html page.html"
 
 
 def run(bench):
@@ -12,7 +13,5 @@ def run(bench):
         command, f"vtrace record --source soft --strict -o minute.data -- {command}", runs=1)
     bench.figure("record", traced / native, "x native",
                  f"native {native:.0f} s; {Path('minute.data').stat().st_size / 1e6:.0f} MB")
-    for view in VIEWS:
-        bench.figure(f"report {view}", bench.execute(f"vtrace report {view} -i minute.data") / native,
-                     "x native")
+    time_all(bench, "minute", "minute.data")
     Path("minute.data").unlink()

@@ -77,13 +77,16 @@ def attach(bench):
 
 
 def threads(bench):
-    slowdowns = []
+    slowdowns, traces = [], []
     for count in 1, 2:
         command = f"{bench.program('bench/stencil')} {count}"
-        native, windows = bench.compare(command, RECORD.format("windows", "", command))
+        native, trace, windows = bench.compare(command, f"vtrace record -o trace.data -- {command}",
+                                               RECORD.format("windows", "", command))
         slowdowns.append(windows / native)
+        traces.append(trace / native)
     bench.figure("windows, OpenMP on two threads", slowdowns[1], "x native",
-                 f"{slowdowns[0]:.2f} on one", at_most=round(slowdowns[0], 2))
+                 f"{slowdowns[0]:.2f} on one; with no windows {traces[1]:.2f} and {traces[0]:.2f}",
+                 at_most=round(slowdowns[0], 2))
 
 
 def run(bench):

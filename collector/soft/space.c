@@ -178,7 +178,7 @@ struct vt_space *vt_space_new(struct vt_session *session, struct vt_sites *sites
     }
     space->mapped = true;
     if (session->options->memory)
-        vt_schedule_init(space->cache, session->options->memory == VT_MEMORY_FULL);
+        vt_schedule_init(space->cache, session->options);
     else if (vt_markers_are_given(session->options))
         vt_cache_allow(space->cache, VT_SECOND_SILENT);
     space->regions = vt_regions_new(session, sites, space->cache, space->memory_fd, space->id);

@@ -83,7 +83,7 @@ struct vt_leg *vt_paths_leg(struct vt_paths *paths, const struct vt_block *const
 uint32_t vt_paths_extend(struct vt_paths *paths, uint32_t trail, const struct vt_block *block,
                          unsigned first, unsigned past);
 
-struct vt_turn *vt_paths_turn(struct vt_paths *paths, uint32_t trail, const struct vt_leg *leg);
+struct vt_turn *vt_paths_turn(struct vt_paths *paths, uint32_t number, const struct vt_leg *leg);
 
 /* The same, for the hot loop. The result is good until the next call. */
 static inline const struct vt_recent_turn *vt_paths_follow(struct vt_paths *paths, uint32_t trail,
@@ -100,8 +100,8 @@ static inline const struct vt_recent_turn *vt_paths_follow(struct vt_paths *path
     return recent;
 }
 
-/* The path that @trail is if it ends here, or NULL if it is empty. */
-struct vt_path *vt_paths_end(struct vt_paths *paths, uint32_t trail, enum vt_path_end end);
+/* The path that the trail @number is if it ends here, or NULL if it is empty. */
+struct vt_path *vt_paths_end(struct vt_paths *paths, uint32_t number, enum vt_path_end end);
 
 /* Adds the hits of turns to their paths, and leaves in @paths->paths those that ran, in order. */
 void vt_paths_settle(struct vt_paths *paths);

@@ -39,7 +39,7 @@ struct vt_pool {
     guint started;
     guint past;
     guint taken;
-    size_t ready_bytes;
+    size_t ready_bytes; /* of those before @past */
     bool closing;
     struct vt_course **ready; /* by piece number */
     GSList *spare;
@@ -195,7 +195,7 @@ static void work(struct worker *worker, guint first, unsigned count)
     g_mutex_lock(&pool->lock);
     for (unsigned i = 0; i < count; i++) {
         pool->ready[first + i] = courses[i];
-        pool->ready_bytes += weight_of(courses[i]);
+        pool->ready_bytes += first < pool->past ? weight_of(courses[i]) : 0;
     }
     g_cond_broadcast(&pool->changed);
 }
@@ -315,8 +315,7 @@ struct vt_course *vt_pool_take(struct vt_pool *pool)
 
     struct vt_course *course = g_steal_pointer(slot);
 
-    pool->taken++;
-    pool->ready_bytes -= weight_of(course);
+    pool->ready_bytes -= pool->taken++ < pool->past ? weight_of(course) : 0;
     g_cond_broadcast(&pool->changed);
     g_mutex_unlock(&pool->lock);
     return course;

@@ -18,12 +18,14 @@
 #define THREAD_WINDOW_SEGMENTS 32
 #define FIRST_GAP_INSTRUCTIONS 200000
 
-void vt_schedule_init(struct vt_cache *cache, bool full)
+void vt_schedule_init(struct vt_cache *cache, const struct vt_record_options *options)
 {
     cache->schedule = g_new(struct vt_schedule, 1);
-    *cache->schedule = (struct vt_schedule){cache->shared, g_get_num_processors(), 1};
+    *cache->schedule =
+        (struct vt_schedule){cache->shared, options->budget_percent ? 1 : g_get_num_processors(),
+                             g_get_num_processors(), 1};
     vt_cache_allow(cache, VT_SECOND_DETAILED);
-    cache->shared->window_segments = full ? 0 : WINDOW_SEGMENTS;
+    cache->shared->window_segments = options->memory == VT_MEMORY_FULL ? 0 : WINDOW_SEGMENTS;
     cache->shared->long_window_segments = WINDOW_SEGMENTS;
     cache->shared->gap_instructions = GAP_INSTRUCTIONS;
 }
@@ -39,7 +41,7 @@ void vt_schedule_count_window(struct vt_schedule *schedule, struct vt_turns *own
     own->last = count;
     schedule->own_share += (1 / (1 + own->others) - schedule->own_share) / SMOOTHING;
 
-    double threads = MIN(1 / schedule->own_share, schedule->cpus);
+    double threads = MIN(1 / schedule->own_share, schedule->most_threads);
     bool crowded = threads > schedule->cpus - 0.5;
     double gap =
         threads * (crowded ? CROWDED_COST : 1) * (GAP_INSTRUCTIONS + GAP_GROWTH * (double)count);
@@ -60,6 +62,7 @@ void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot,
 {
     struct vt_area *area = slot->area;
     bool full = !cache->shared->window_segments;
+    uint32_t first_length = cache->schedule->begun ? THREAD_WINDOW_SEGMENTS : FIRST_WINDOW_SEGMENTS;
 
     area->result_slot = 0;
     if (faulted) {
@@ -67,10 +70,7 @@ void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot,
     } else if (!area->gap_instructions) {
         /* The slot is new. Later threads go on from where the last in it left off. */
         area->gap_instructions = FIRST_GAP_INSTRUCTIONS;
-        area->second = true;
-        area->segments_left = full                     ? 0
-                              : cache->schedule->begun ? THREAD_WINDOW_SEGMENTS
-                                                       : FIRST_WINDOW_SEGMENTS;
+        switch_window(area, true, full ? 0 : first_length);
         cache->schedule->begun = true;
     } else if (full && !area->second) {
         switch_window(area, true, 0);

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "collector/options.h"
+
 struct vt_cache;
 struct vt_slot;
 
@@ -19,6 +21,7 @@ struct vt_turns {
 
 struct vt_schedule {
     struct vt_shared *shared;
+    unsigned most_threads; /* that are traced at once: a burst takes one */
     unsigned cpus;
     double own_share; /* of the recent windows, that one thread had */
     uint64_t windows;
@@ -26,8 +29,8 @@ struct vt_schedule {
     bool begun; /* for the supervisor alone: some thread has had its first */
 };
 
-/* With @full, a window never closes. */
-void vt_schedule_init(struct vt_cache *cache, bool full);
+/* Under --memory=full, a window never closes. */
+void vt_schedule_init(struct vt_cache *cache, const struct vt_record_options *options);
 
 /*
  * A stopped thread is about to enter the cache. If logging an operand @faulted, it goes on outside
@@ -36,7 +39,7 @@ void vt_schedule_init(struct vt_cache *cache, bool full);
 void vt_schedule_enter(const struct vt_cache *cache, const struct vt_slot *slot, bool faulted);
 
 /*
- * A thread opens a window. A window holds up all
- * who wait for that thread, so the gaps grow with the number of threads that run at once.
+ * A thread opens a window. That holds up all who wait for the thread, so the gaps grow with the
+ * number of threads that run at once.
  */
 void vt_schedule_count_window(struct vt_schedule *schedule, struct vt_turns *own);

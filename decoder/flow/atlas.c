@@ -6,6 +6,9 @@
 #include "decoder/space.h"
 #include "lib/image/names.h"
 
+/* More than can be listed. A damaged trace may have one for each of its packets. */
+#define MAX_CAUSES 200000
+
 static void unlock(struct vt_atlas **atlas)
 {
     pthread_mutex_unlock(&(*atlas)->lock);
@@ -37,6 +40,7 @@ struct vt_atlas *vt_atlas_new(void)
     struct vt_atlas *atlas = g_new0(struct vt_atlas, 1);
 
     atlas->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    atlas->causes = g_hash_table_new(g_str_hash, g_str_equal);
     return atlas;
 }
 
@@ -52,6 +56,7 @@ void vt_atlas_free(struct vt_atlas *atlas)
     vt_dict_clear(&atlas->blocks);
     vt_dict_clear(&atlas->steps);
     vt_dict_clear(&atlas->sites);
+    g_hash_table_unref(atlas->causes);
     index_clear(&atlas->step_index);
     index_clear(&atlas->site_index);
     vt_arena_clear(&atlas->arena);
@@ -63,6 +68,17 @@ uint32_t vt_atlas_step_count(struct vt_atlas *atlas)
 {
     LOCKED(atlas);
     return atlas->step_index.count;
+}
+
+const char *vt_atlas_cause(struct vt_atlas *atlas, const char *text)
+{
+    LOCKED(atlas);
+    char *cause = g_hash_table_lookup(atlas->causes, text);
+
+    if (!cause && g_hash_table_size(atlas->causes) < MAX_CAUSES)
+        g_hash_table_add(atlas->causes,
+                         cause = vt_arena_copy(&atlas->arena, text, strlen(text) + 1));
+    return cause ?: "the trace cannot be followed";
 }
 
 void vt_scout_clear(struct vt_scout *scout)

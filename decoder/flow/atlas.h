@@ -128,6 +128,7 @@ struct vt_atlas {
     struct vt_dict blocks;
     struct vt_dict steps;
     struct vt_dict sites;
+    GHashTable *causes;
     struct vt_index step_index;
     struct vt_index site_index;
     size_t step_bytes; /* read atomically */
@@ -138,6 +139,9 @@ void vt_atlas_free(struct vt_atlas *atlas);
 
 /* The highest id of a step so far. */
 uint32_t vt_atlas_step_count(struct vt_atlas *atlas);
+
+/* The one copy of the cause of a gap. */
+const char *vt_atlas_cause(struct vt_atlas *atlas, const char *text);
 
 /* One thread's way into an atlas, which remembers enough to seldom need the lock. */
 struct vt_scout {

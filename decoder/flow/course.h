@@ -28,7 +28,7 @@ struct vt_mark {
     uint64_t value;
     union {
         const struct vt_block *block;
-        const char *cause; /* interned */
+        const char *cause; /* the atlas's */
     };
     uint8_t kind;
     uint8_t size;

@@ -144,7 +144,8 @@ static void settle_gaps(struct vt_engine *engine)
         g_autofree char *cause = g_strdup_printf("%s more gaps are not listed", count);
 
         g_array_append_vals(
-            flow->gaps, &(struct vt_gap){model->end.time_ns, .cause = g_intern_string(cause)}, 1);
+            flow->gaps,
+            &(struct vt_gap){model->end.time_ns, .cause = vt_atlas_cause(engine->atlas, cause)}, 1);
     }
     /* Under a budget, even the lack of any trace is an estimate. */
     flow->estimated |= model->end.overhead_ppm && model->start.source != VT_SOURCE_NONE;

@@ -212,8 +212,9 @@ uint64_t vt_track_address(const struct vt_track *track)
 
 static void lose(struct vt_track *track, enum vt_mark_kind kind, uint64_t address, char *cause)
 {
-    vt_track_mark(
-        track, (struct vt_mark){.kind = kind, .value = address, .cause = g_intern_string(cause)});
+    vt_track_mark(track, (struct vt_mark){.kind = kind,
+                                          .value = address,
+                                          .cause = vt_atlas_cause(track->scout->atlas, cause)});
     g_free(cause);
     track->block = NULL;
     track->lost = true;

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 from benchmarks import untuned
+from harness import Failure
 
 VIEWS = ("summary", "tree", "paths", "waits", "annotate", "loops", "branches", "lines", "inlined",
          "mix", "threads", "gaps", "values", "why", "calls --function malloc",
@@ -19,15 +20,17 @@ def commands(recording):
 
 def time_all(bench, name, recording):
     base = bench.execute(f"vtrace report functions -i {recording}")
-    times = []
-    for command in commands(recording):
-        Path("exported").mkdir()
-        label = command.split(" -")[0] + " --html" * ("html" in command)
-        times.append((bench.execute(f"vtrace {command}"), label))
-        shutil.rmtree("exported")
     bench.figure(f"report functions, {name}", base, "s")
-    for seconds, label in sorted(times, reverse=True):
-        bench.figure(f"{label}, {name}", seconds / base, "x functions", f"{seconds:.2f} s")
+    for command in commands(recording):
+        label = command.split(" -")[0] + " --html" * ("html" in command)
+        Path("exported").mkdir()
+        try:
+            seconds = bench.execute(f"vtrace {command}")
+            bench.figure(f"{label}, {name}", seconds / base, "x functions", f"{seconds:.2f} s")
+        except Failure as refusal:
+            # Some need symbols or lines, which a stripped program lacks.
+            print(f"{label}, {name}: {refusal}", flush=True)
+        shutil.rmtree("exported")
 
 
 def run(bench):

@@ -16,7 +16,7 @@ def libipt_seconds(bench, recording, instructions):
 
 
 def measure(bench, name):
-    """How many times faster than libipt one thread is, and two threads than one."""
+    """How many times faster than libipt one thread is, and two threads and two processes than one."""
     recording = bench.recording(name)
     instructions = bench.rows(f"summary -i {recording}")[0]["instructions"]
     report = f"vtrace report functions -i {recording}"
@@ -31,12 +31,13 @@ def measure(bench, name):
                      f"{speed}; libipt {instructions / libipt / 1e6:.0f} M")
     bench.figure(f"report -j2 {name}", one / two, "x -j1",
                  f"two separate processes {2 * one / pair:.2f}" + f"; -j1: {speed}" * bench.quick)
-    return ahead, one / two
+    return ahead, one / two, 2 * one / pair
 
 
 def run(bench):
     warm = [measure(bench, name) for name in bench.workloads()]
-    bench.mean("report -j1", [ahead for ahead, _ in warm if ahead], "x libipt", at_least=15)
-    bench.mean("report -j2", [scaling for _, scaling in warm], "x -j1", at_least=1.6)
+    bench.mean("report -j1", [ahead for ahead, _, _ in warm if ahead], "x libipt", at_least=15)
+    bench.mean("report -j2", [scaling for _, scaling, _ in warm], "x -j1", at_least=1.6)
+    bench.mean("two separate processes", [bound for _, _, bound in warm], "x -j1")
     for name in bench.workloads(["indexer", "cc1"]):
         measure(bench, name)
